@@ -18,17 +18,17 @@ from benchmarks.costs import interleaved
 from cl_core import Experiment
 from cl_core.buffers import Batch, reservoir
 from cl_core.files import atomically, workspace
-from cl_core.names import METHODS
+from cl_core.names import METHODS, WRAPPERS
 from cl_core.study.jobs import numerics
 from cl_core.study.provenance import provenance
 from cl_core.study.trajectory import Trajectory
 
-OBC_PAPER = ["er", "mro", "gdumb", "ace", "mir", "cbrs", "gmed", "er+obc-sc"]
-OBC_PAPER += ["mir+obc", "cbrs+obc", "gmed+obc", "er+obc"]
+EVERY_METHOD = [*METHODS, "gsa(variant='released')"]
+CORRECTED = [*(f"er+{wrapper}" for wrapper in WRAPPERS), "mir+obc", "cbrs+obc", "gmed+obc"]
 #: For each protocol: the methods, the rounds and the file's stem.
 PLANS = {
-    "gsa-light": ([*METHODS, "gsa(variant='released')", "er+obc"], 5, "step-times"),
-    "obc": ([*OBC_PAPER, "er+aobc"], 15, "step-times-obc"),
+    "gsa-light": ([*EVERY_METHOD, "er+obc"], 5, "step-times"),
+    "obc": ([*EVERY_METHOD, *CORRECTED], 15, "step-times-obc"),
 }
 
 
