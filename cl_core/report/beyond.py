@@ -16,6 +16,8 @@ from cl_core.report.tables import Table
 from cl_core.study.records import Result
 from cl_core.study.runs import Runs, Setting
 
+CROWD = 15  #: more methods than one column of a legend holds
+
 
 def as_published(table: Table) -> pd.DataFrame:
     """The figures of a `paper_table`, in the columns of `published.csv` from `dataset` on."""
@@ -76,11 +78,42 @@ def class_mix(ax: Axes, labels: np.ndarray, bins: int = 100) -> Axes:
     return ax
 
 
+def mean_accuracy(runs: Sequence[Result]) -> float:
+    return Estimate.of(run.accuracy for run in runs).mean
+
+
+def best_first(results: ByMethod) -> ByMethod:
+    return dict(sorted(results.items(), key=lambda item: -mean_accuracy(item[1])))
+
+
+def leaders_apart(results: ByMethod, within: float = 5) -> dict[str, ByMethod]:
+    """Splits a crowd in two, so that the worst do not squash the best. Keys finish a title."""
+    floor = max(map(mean_accuracy, results.values())) - within
+    rest = {method: runs for method, runs in results.items() if mean_accuracy(runs) < floor}
+    if len(results) <= CROWD or not rest:
+        return {"": results}
+    leaders = {method: runs for method, runs in results.items() if method not in rest}
+    return {f": within {within:g} points of the best": leaders, ": the rest": rest}
+
+
+def scores_and_times(
+    caption: str, results: ByMethod, milliseconds: Mapping[str, Sequence[float]]
+) -> Table:
+    """The points of `accuracy_against_time` as a table, with the retention too."""
+    rows, metrics = [], ["accuracy", "retention"]
+    for method, runs in best_first(results).items():
+        scores = [Estimate.of(getattr(run, metric) for run in runs) for metric in metrics]
+        cells = [score.text() if score.n else "–" for score in scores]
+        rows.append([method_label(method), *cells, len(runs), np.median(milliseconds[method])])
+    headings = ["Method", *(HEADINGS[metric] for metric in metrics), "n", "ms a step"]
+    return Table.of(caption, pd.DataFrame(rows, columns=headings), digits=0)
+
+
 def accuracy_against_time(
     ax: Axes, results: ByMethod, milliseconds: Mapping[str, Sequence[float]]
 ) -> Axes:
     """Final accuracy with its 95% interval, against the median step time with its quartiles."""
-    for method, runs in results.items():
+    for method, runs in best_first(results).items():
         low, median, high = np.percentile(milliseconds[method], [25, 50, 75])
         accuracy, style = Estimate.of(run.accuracy for run in runs), look(method)
         hollow = style.pop("linestyle") != "-"
@@ -96,7 +129,8 @@ def accuracy_against_time(
     ax.set(xlabel="Milliseconds a step (median and quartiles)", ylabel=METRICS["accuracy"])
     ax.set_xlim(left=0)
     crop_intervals(ax)
-    ax.legend(loc="center left", bbox_to_anchor=(1.02, 0.5))
+    columns = 1 if len(results) <= CROWD else 2
+    ax.legend(loc="center left", bbox_to_anchor=(1.02, 0.5), ncols=columns, columnspacing=0.5)
     return ax
 
 
