@@ -51,19 +51,42 @@ def by_task(ax: Axes, results: Sequence[Result], what: str = "pn") -> Axes:
     return ax
 
 
-def losses(ax: Axes, results: Sequence[Result], task: int = 2) -> Axes:
-    """The cross-entropy of new and of stored examples while one task is learned."""
-    first, last = [0, *results[0].record["stream"]["task_ends"]][task - 1 : task + 1]
-    logs = pd.concat(pd.DataFrame(result.record["diagnostics"]["losses"]) for result in results)
-    logs = logs[(logs["step"] > first) & (logs["step"] <= last)]
-    means = logs.groupby((logs["step"] - first - 1) * 10 // (last - first)).mean()
+def _loss_log(results: Sequence[Result]) -> pd.DataFrame:
+    """Every probe of the two losses, with the task (from 1) that its step belongs to."""
+    logs = []
+    for result in results:
+        log = pd.DataFrame(result.record["diagnostics"]["losses"])
+        ends = result.record["stream"]["task_ends"]
+        logs.append(log.assign(task=np.searchsorted(ends, log["step"]) + 1))
+    return pd.concat(logs)
+
+
+def _loss_lines(ax: Axes, results: Sequence[Result], x: pd.Series, means: pd.DataFrame) -> Axes:
     colour = look(results[0].config["method"])["color"]
-    ax.plot(means["step"], means["new"], "o-", color=colour, label="New examples")
-    ax.plot(means["step"], means["stored"], "s--", color="0.35", label="Stored examples")
-    ax.set(xlabel=f"Step, in task {task}", ylabel="Cross-entropy (nats)")
+    ax.plot(x, means["new"], "o-", color=colour, label="New examples")
+    ax.plot(x, means["stored"], "s--", color="0.35", label="Stored examples")
+    ax.set_ylabel("Cross-entropy (nats)")
     ax.set_ylim(bottom=0)
     ax.legend(title=f"n = {len(results)}")
     return ax
+
+
+def losses(ax: Axes, results: Sequence[Result], task: int = 2) -> Axes:
+    """The cross-entropy of new and of stored examples while one task is learned."""
+    first, last = [0, *results[0].record["stream"]["task_ends"]][task - 1 : task + 1]
+    logs = _loss_log(results)
+    logs = logs[(logs["step"] > first) & (logs["step"] <= last)]
+    means = logs.groupby((logs["step"] - first - 1) * 10 // (last - first)).mean()
+    ax.set_xlabel(f"Step, in task {task}")
+    return _loss_lines(ax, results, means["step"], means)
+
+
+def losses_by_task(ax: Axes, results: Sequence[Result]) -> Axes:
+    """The same two losses along the whole stream, each averaged over a task."""
+    means = _loss_log(results).groupby("task", as_index=False).mean()
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set_xlabel("Task being learned")
+    return _loss_lines(ax, results, means["task"], means)
 
 
 def classes_frame(results: Sequence[Result]) -> pd.DataFrame:
@@ -118,3 +141,10 @@ def head_middle_tail(result: Result) -> list[float]:
 def last_task_share(result: Result) -> float:
     """The percentage of test predictions that go to the classes of the last task."""
     return float(predicted_share([result])[result.record["stream"]["tasks"][-1]].sum())
+
+
+def first_task_stored(result: Result) -> float:
+    """The percentage of the final memory that belongs to the classes of the first task."""
+    stream = result.record["stream"]
+    stored = np.array(stream["stored"])
+    return float(100 * stored[stream["tasks"][0]].sum() / stored.sum())
