@@ -119,8 +119,11 @@ def test_a_gap_is_explained_only_while_the_records_show_it(gap):
         frame = published().assign(ours_mean=published()["mean"] + shift, ours_runs=runs)
         return f"{gap.text}\n" in explain(frame)
 
-    assert shown(gap.sign, 3)
-    assert not any([shown(gap.sign, 2), shown(-gap.sign, 3), shown(0.4 * gap.sign, 3)])
+    runs = 1 if gap.every_memory else 3
+    assert shown(gap.sign, runs)
+    assert not any([shown(gap.sign, runs - 1), shown(-gap.sign, 3), shown(0.4 * gap.sign, 3)])
+    but_for_the_largest_memory = gap.sign * (published()["memory"] != 5000)
+    assert shown(but_for_the_largest_memory, runs) != gap.every_memory
 
 
 def test_a_partial_table_shows_n_and_what_was_not_run(invented):

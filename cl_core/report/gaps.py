@@ -15,17 +15,19 @@ class Gap:
     metric: str
     sign: int  #: +1 where ours is higher than the paper's
     text: str
+    every_memory: bool = False  #: seen across the memory sizes, not across seeds at the default one
 
     def holds(self, comparison: pd.DataFrame) -> bool:
-        """Whether all its cells, at the default memory, have three runs and lie on that side."""
+        """Whether all its cells lie on that side, each on three runs or at every memory size."""
         cells = comparison[
             comparison["dataset"].isin(self.datasets)
             & comparison["method"].isin(self.methods)
             & (comparison["metric"] == self.metric)
-            & (comparison["memory"] == comparison["dataset"].map(lambda d: PROTOCOL[d].memory))
         ]
+        if not self.every_memory:
+            cells = cells[cells["memory"] == cells["dataset"].map(lambda d: PROTOCOL[d].memory)]
         apart = self.sign * (cells["ours_mean"] - cells["mean"]) > TOLERANCE
-        return bool((apart & (cells["ours_runs"] >= 3)).all())
+        return bool((apart & (cells["ours_runs"] >= (1 if self.every_memory else 3))).all())
 
 
 GAPS = [
@@ -74,6 +76,30 @@ GAPS = [
         "paper mentions only the masking. ACE's authors give it a cosine layer, in which a recent "
         "class gains nothing from longer weights, and the paper may have kept that. We have not "
         "run ACE with one, so the cause is not established.",
+    ),
+    Gap(
+        ["cifar10", "cifar100"],
+        ["gdumb"],
+        "accuracy",
+        -1,
+        "**GDumb is less accurate at every memory size, on both CIFAR sets.** The paper adapts it "
+        "to predict at any time, and does not say how. Ours is MRO with another rule for the "
+        "memory, and MRO's accuracy is close to the paper's, which points to that rule. It keeps "
+        "the first examples of each class and never renews them, so fewer different examples "
+        "reach the network than through a reservoir. We have run no rule that renews them, so the "
+        "cause is not established.",
+        every_memory=True,
+    ),
+    Gap(
+        ["cifar100"],
+        ["er", "mro"],
+        "bias",
+        -1,
+        "**ER and MRO are less biased on CIFAR-100, at every memory size.** Their accuracy is "
+        "close to the paper's. The ResNet's last stride may explain it: in [one held-out run]"
+        "(04_readings.md) stride 2 raises ER's bias to about the paper's, but costs accuracy. We "
+        "have not run MRO, or another memory size, with that stride.",
+        every_memory=True,
     ),
 ]
 
