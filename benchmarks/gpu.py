@@ -1,0 +1,102 @@
+"""A step on a GPU: alone, and with several workers that share the card.
+
+    python -m benchmarks.gpu
+
+It rewrites results/benchmarks/gpu.json. The images are noise, so it needs no dataset.
+"""
+
+import json
+import multiprocessing
+import time
+from multiprocessing.connection import Connection
+
+import numpy as np
+import torch
+
+from cl_core import Experiment
+from cl_core.data import Dataset, Split
+from cl_core.data.catalogue import CATALOGUE
+from cl_core.devices import find_device
+from cl_core.files import atomically, workspace
+from cl_core.study.jobs import numerics
+from cl_core.study.protocol import PROTOCOL
+from cl_core.study.provenance import provenance
+from cl_core.study.trajectory import Trajectory
+
+#: The protocol, the dataset whose shapes and network are taken, and the method.
+STEPS = [
+    *(("obc", "cifar10", method) for method in ("er", "er+obc", "er+aobc", "mir", "gmed")),
+    ("obc", "fashion-mnist", "er"),
+    ("obc", "tiny-imagenet", "er"),
+    ("gsa", "cifar100-lt", "er"),
+    ("gsa", "cifar100-lt", "gsa"),
+]
+WORKERS = (1, 2, 4, 8)
+ROUNDS = 3
+SECONDS = 0.5  #: of each turn
+
+
+def on_noise(protocol: str, dataset: str, method: str) -> Trajectory:
+    """A run that is past its first steps, in which kernels are chosen and loaded."""
+    rng, shape = np.random.default_rng(0), CATALOGUE[dataset].shape
+    split = Split(rng.integers(0, 256, (40_000, *shape), np.uint8), np.arange(40_000) % 4)
+    data = Dataset("noise", list("abcd"), split, Split(split.images[:4], split.labels[:4]))
+    settings = {"backbone": PROTOCOL[dataset].backbone} if protocol == "obc" else {}
+    experiment = Experiment.under(protocol, data, method, 1000, tasks=2, probes=0, **settings)
+    run = Trajectory({"": experiment}, "cuda")
+    for _ in range(15):
+        run.advance()
+    return run
+
+
+def steps_a_second(run: Trajectory, seconds: float) -> float:
+    torch.cuda.synchronize()
+    start, first = time.perf_counter(), run.step
+    while time.perf_counter() - start < seconds:
+        run.advance()
+    torch.cuda.synchronize()
+    return (run.step - first) / (time.perf_counter() - start)
+
+
+def worker(pipe: Connection) -> None:
+    with numerics(1):
+        run = on_noise(*STEPS[0])
+        pipe.send(0)
+        while seconds := pipe.recv():
+            pipe.send(steps_a_second(run, seconds))
+
+
+def measure() -> dict[str, dict[str, list[float]]]:
+    """Everything takes turns. Workers that are not asked keep their memory, and do no work."""
+    context, pipes = multiprocessing.get_context("spawn"), []
+    for _ in range(max(WORKERS)):
+        ours, theirs = context.Pipe()
+        context.Process(target=worker, args=(theirs,), daemon=True).start()
+        theirs.close()
+        pipes.append(ours)
+    runs = {" ".join(step): on_noise(*step) for step in STEPS}
+    for pipe in pipes:
+        pipe.recv()
+    alone: dict[str, list[float]] = {name: [] for name in runs}
+    together: dict[str, list[float]] = {str(count): [] for count in WORKERS}
+    for _ in range(ROUNDS):
+        for name, run in runs.items():
+            alone[name].append(round(1000 / steps_a_second(run, SECONDS), 2))
+        for count in WORKERS:
+            for pipe in pipes[:count]:
+                pipe.send(2 * SECONDS)
+            together[str(count)].append(round(sum(pipe.recv() for pipe in pipes[:count]), 1))
+    for pipe in pipes:
+        pipe.send(0)
+    return {"milliseconds": alone, "steps_a_second": together}
+
+
+if __name__ == "__main__":
+    with numerics(1):
+        origin, timings = provenance(find_device("cuda")), measure()
+    with atomically(workspace() / "results" / "benchmarks" / "gpu.json") as file:
+        file.write(json.dumps({"provenance": origin} | timings).encode() + b"\n")
+    for name, values in timings["milliseconds"].items():
+        print(f"{name:30}{np.median(values):8.1f} ms")
+    for count, values in timings["steps_a_second"].items():
+        print(f"ER in {count} worker(s){np.median(values):19.0f} steps a second")
