@@ -165,7 +165,8 @@ def claims_table(results: Callable[[Cell], Sequence[Result]]) -> Table:
     headings = ["Section", "Claim", "Metric", "Verdict", "Margin", "Pairs", "Agree / run / cells"]
     note = (
         "The margin is the mean difference in the claim's favour, paired by seed, with its 95% "
-        "interval. A verdict speaks only for the cells that were run, and needs three pairs."
+        "interval. Each pair counts once, so a cell with more seeds weighs more. A verdict speaks "
+        "only for the cells that were run, and needs three pairs."
     )
     columns = [("", heading) for heading in headings]
     return Table(

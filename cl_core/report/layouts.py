@@ -8,7 +8,7 @@ import pandas as pd
 from cl_core.errors import InputError, one_of
 from cl_core.report.labels import HEADINGS, method_label, setting_label
 from cl_core.report.published import printed
-from cl_core.report.statistics import Estimate, verdict
+from cl_core.report.statistics import TOLERANCE, Estimate, verdict
 from cl_core.report.tables import Table
 from cl_core.study.records import METRICS
 from cl_core.study.runs import Runs
@@ -50,7 +50,10 @@ def paper_table(caption: str, runs: Runs, metrics: Sequence[str], table: int | s
         rows += [mine, theirs] if any(theirs[2:]) else [mine]
     note, stubs = _INTERVALS, 2
     if any(row[1] == "paper" for row in rows):
-        note += " ↑ and ↓ mark where ours is higher or lower than the paper's (Welch's test, 5%)."
+        note += (
+            " ↑ and ↓ mark where ours is higher or lower than the paper's "
+            f"(Welch's test, 5%) by more than {TOLERANCE}."
+        )
     else:
         columns, rows, stubs = columns[:1] + columns[2:], [r[:1] + r[2:] for r in rows], 1
     if not all(runs.cells.values()):
