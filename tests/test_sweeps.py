@@ -1,8 +1,10 @@
 """Sweeps that are killed, interrupted, doubled, or spread over a cluster."""
 
+import json
 import os
 import random
 import signal
+import statistics
 import subprocess
 import sys
 import time
@@ -13,12 +15,12 @@ import psutil
 import pytest
 import torch
 
-from cl_core import InputError, SweepError, cli, run, sweep
+from cl_core import Experiment, InputError, SweepError, cli, run, sweep
 from cl_core.methods import ER
-from cl_core.study import executors, trajectory
+from cl_core.study import cost, executors, trajectory
 from cl_core.study.records import Store
 from cl_core.study.sweeps import plan
-from helpers import EVERY_METHOD, experiment, measured, small_network, toy, wait_for
+from helpers import EVERY_METHOD, ROOT, experiment, measured, small_network, toy, wait_for
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="It sends POSIX signals.")
 
@@ -256,6 +258,21 @@ def test_workers_are_dealt_over_the_gpus(monkeypatch):
     with pytest.raises(InputError):
         sweep([experiment(seed=seed) for seed in range(9)], workers=4, device="cuda")
     assert dealt == ["cuda:0", "cuda:1", "cuda:0", "cuda:1"]
+
+
+@pytest.mark.parametrize("stem", ["step-times", "step-times-obc", "step-times-obc-fashion-mnist"])
+def test_estimates_agree_with_the_stored_benchmarks(stem):
+    stored = json.loads((ROOT / "results" / "benchmarks" / f"{stem}.json").read_text())
+    times = {name: statistics.median(ms) for name, ms in stored["milliseconds"].items()}
+
+    def estimate(name):
+        planned = Experiment.under(stored["protocol"], "cifar10", name)
+        return cost.passes(plan([planned], Store("none"))[0])[0]
+
+    trained = [name for name in times if "+" not in name or name == "er+obc-sc"]
+    assert {name: estimate(name) / estimate("er") for name in trained} == pytest.approx(
+        {name: times[name] / times["er"] for name in trained}, rel=0.25
+    )
 
 
 def test_the_longest_jobs_start_first():

@@ -21,6 +21,7 @@ class AGEM(ER):
     The replay loss itself is never minimised, so expect little more than no replay at all.
     """
 
+    cost: ClassVar[float] = 1.2
     smooths: ClassVar[bool] = False
 
     def step(self, state: State, new: Batch) -> None:

@@ -22,8 +22,10 @@ class ASER(ER):
 
     neighbours: int = 3
     per_class: int | None = None  #: by default 9, or 2 with 100 classes or more
-    cost: ClassVar[float] = 5.0
     waits: ClassVar[bool] = True
+
+    def step_cost(self, new: int, replayed: int) -> float:
+        return super().step_cost(new, replayed) + 60  # the candidates' features
 
     def retrieve(self, state: State, new: Batch) -> Batch:
         memory, wanted = state.memory, state.training.replay_size

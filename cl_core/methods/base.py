@@ -16,7 +16,7 @@ class Method:
 
     #: Part of a record's key. Raise it when a change to the code moves the results.
     revision: ClassVar[int] = 1
-    #: A rough step time, in ER steps, for estimates and for starting the longest runs first.
+    #: A rough time for each image of a step, over ER's. See `step_cost`.
     cost: ClassVar[float] = 1.0
     #: Whether a step reads values back from the device, to decide what to store.
     waits: ClassVar[bool] = False
@@ -37,6 +37,10 @@ class Method:
     def needs_tasks(self) -> bool:
         """Whether the method must be told where tasks end."""
         return type(self).end_task is not Method.end_task
+
+    def step_cost(self, new: int, replayed: int) -> float:
+        """How many images ER trains on in the time of a step, to estimate and order runs."""
+        return self.cost * (new + replayed)
 
     def check_tasks(self, tasks: list[list[int]]) -> None:
         """Refuse a stream, given as the classes of each task, that the method cannot learn."""

@@ -24,7 +24,7 @@ class GMED(ER):
     stride: float = 0.01  #: the authors' 0.1 forgets most of FashionMNIST; see notebook 05
     penalty: float = 0.01
     revision: ClassVar[int] = 2
-    cost: ClassVar[float] = 2.3
+    cost: ClassVar[float] = 2.5
 
     def setup(self, state: State) -> None:
         # Bytes would round the edits away, so the memory holds standardised floats. The stride

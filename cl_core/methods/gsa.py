@@ -29,12 +29,14 @@ class GSA(ER):
 
     variant: str = "appendix"
     mixed: int = 64
-    cost: ClassVar[float] = 2.0
     smooths: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         one_of("variant of GSA", self.variant, ["appendix", "released"])
+
+    def step_cost(self, new: int, replayed: int) -> float:
+        return super().step_cost(new, self.mixed)
 
     def setup(self, state: State) -> None:
         heads.install_head(state)

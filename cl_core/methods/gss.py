@@ -20,8 +20,11 @@ class GSS(ER):
     """Keep the examples whose gradients are least like the memory's (Aljundi et al., 2019)."""
 
     groups: int = 10
-    cost: ClassVar[float] = 4.0
+    cost: ClassVar[float] = 2.0
     waits: ClassVar[bool] = True
+
+    def step_cost(self, new: int, replayed: int) -> float:
+        return super().step_cost(new, replayed) + 125  # the reference gradients
 
     def setup(self, state: State) -> None:
         state.private.register_buffer("scores", torch.zeros(state.memory.capacity))

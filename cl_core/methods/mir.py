@@ -19,7 +19,10 @@ class MIR(ER):
     """Replay the candidates that the new batch would hurt most (Aljundi et al., 2019)."""
 
     candidates: int | None = None  #: by default 50, or twice the replay size if that is more
-    cost: ClassVar[float] = 3.2
+    cost: ClassVar[float] = 1.8
+
+    def step_cost(self, new: int, replayed: int) -> float:
+        return super().step_cost(new, replayed) + 27  # the candidates' losses
 
     def check(self, training: Training) -> None:
         if self.candidates is not None:  # with no more than it replays, it would silently be ER

@@ -18,7 +18,7 @@ class MRO(ER):
     New examples reach the loss only through the memory, so they weigh no more than old ones.
     """
 
-    cost: ClassVar[float] = 0.55
+    cost: ClassVar[float] = 0.7
 
     def check(self, training: Training) -> None:
         for name in ("memory", "replay_size"):

@@ -1,7 +1,6 @@
 """OBC without its surrogate classifier."""
 
 from dataclasses import dataclass, field
-from typing import ClassVar
 
 import torch
 from torch.func import functional_call
@@ -26,7 +25,6 @@ class NoSurrogate(Method):
     method: Method = field(default_factory=ER)
     batch_size: int = 50
     smoothing: float = 0.5
-    cost: ClassVar[float] = 1.6
 
     @property
     def obc(self) -> OBC:
@@ -35,6 +33,9 @@ class NoSurrogate(Method):
     @property
     def needs_tasks(self) -> bool:
         return self.method.needs_tasks
+
+    def step_cost(self, new: int, replayed: int) -> float:
+        return self.method.step_cost(new, replayed) + self.batch_size / 3  # OBC's pass
 
     def check_tasks(self, tasks: list[list[int]]) -> None:
         self.method.check_tasks(tasks)

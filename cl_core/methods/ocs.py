@@ -25,7 +25,7 @@ class OCS(CBRS):
     affinity: float = 1000.0
     replay_weight: float = 1.0
     train_on_all: bool = False
-    cost: ClassVar[float] = 2.5
+    cost: ClassVar[float] = 3.0
     smooths: ClassVar[bool] = False
     waits: ClassVar[bool] = True
 

@@ -33,9 +33,8 @@ def passes(job: Job) -> tuple[float, float]:
         examples = math.ceil(examples * SHARES.mean())
     whole_stream = examples * (1 - first.validation) / first.batch_size
     steps = min(whole_stream, first.steps or math.inf)
-    trained = (
-        steps * first.updates * (first.batch_size + first.replay_size) * first.base_method.cost
-    )
+    step = first.base_method.step_cost(first.batch_size, first.replay_size)
+    trained = steps * first.updates * step
     draws: dict[float, int] = {}  # the network and each of its averages have their own passes
     for obc in (e.method for e in experiments if isinstance(e.method, OBC)):
         size = min(math.ceil(obc.batch_size / CHUNK) * CHUNK, settings["memory"])
