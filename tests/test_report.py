@@ -121,7 +121,8 @@ def test_a_gap_is_explained_only_while_the_records_show_it(gap):
 
     runs = 1 if gap.every_memory else 3
     assert shown(gap.sign, runs)
-    assert not any([shown(gap.sign, runs - 1), shown(-gap.sign, 3), shown(0.4 * gap.sign, 3)])
+    assert not any([shown(gap.sign, runs - 1), shown(-gap.sign, 3), shown(0, 3)])
+    assert shown(0.4 * gap.sign, 3) == (gap.datasets == ["fashion-mnist"])
     but_for_the_largest_memory = gap.sign * (published()["memory"] != 5000)
     assert shown(but_for_the_largest_memory, runs) != gap.every_memory
 

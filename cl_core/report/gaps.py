@@ -16,6 +16,7 @@ class Gap:
     sign: int  #: +1 where ours is higher than the paper's
     text: str
     every_memory: bool = False  #: seen across the memory sizes, not across seeds at the default one
+    margin: float = TOLERANCE  #: 0 where the paper's values are themselves about that small
 
     def holds(self, comparison: pd.DataFrame) -> bool:
         """Whether all its cells lie on that side, each on three runs or at every memory size."""
@@ -26,11 +27,23 @@ class Gap:
         ]
         if not self.every_memory:
             cells = cells[cells["memory"] == cells["dataset"].map(lambda d: PROTOCOL[d].memory)]
-        apart = self.sign * (cells["ours_mean"] - cells["mean"]) > TOLERANCE
+        apart = self.sign * (cells["ours_mean"] - cells["mean"]) > self.margin
         return bool((apart & (cells["ours_runs"] >= (1 if self.every_memory else 3))).all())
 
 
 GAPS = [
+    Gap(
+        ["fashion-mnist"],
+        ["mro", "er+bc", *(m + c for m in ("er", "mir", "cbrs", "gmed") for c in ("", "+obc"))],
+        "bias",
+        -1,
+        "**Every method is less biased on FashionMNIST.** The values are so small that each cell "
+        "is `consistent`, but all lie below the paper's. The paper does not give its class order. "
+        "With [ours reversed](03_class_order.md), three seeds of ER and ER+BC are several times as "
+        "biased, and the paper's values lie between the two orders. So the order is enough to "
+        "explain the gap, though we do not know the paper's.",
+        margin=0,
+    ),
     Gap(
         ["cifar10", "cifar100"],
         ["er+bc"],
@@ -42,7 +55,8 @@ GAPS = [
         "brings the bias close to the paper's, but takes the accuracy several points below it, so "
         'neither stride matches both. The other is "until convergence", which we read as L-BFGS '
         "with a small penalty on the weights. In [one CIFAR-100 run](03_penalty.md) a penalty a "
-        "hundred times smaller closes most of the gap in bias, but again costs accuracy.",
+        "hundred times smaller closes most of the gap in bias, but again costs accuracy. The class "
+        "order, which matters on FashionMNIST, is untried here.",
     ),
     Gap(
         ["cifar10"],

@@ -182,24 +182,26 @@ def trend(
 
 def before_and_after(ax: Axes, results: ByMethod, metric: str = "accuracy") -> Axes:
     """A line from each method's score to its score with OBC, over the seeds that have both."""
+    paired = {}
     for method, plain in results.items():
         corrected = {run.config["seed"]: run for run in results.get(f"{method}+obc", [])}
         if pairs := [
             (r, corrected[r.config["seed"]]) for r in plain if r.config["seed"] in corrected
         ]:
-            sides = [
-                Estimate.of(getattr(run, metric) for run in side)
-                for side in zip(*pairs, strict=True)
-            ]
-            errors = np.nan_to_num([side.ci95 for side in sides])
-            means = [side.mean for side in sides]
-            ax.errorbar(
-                [0, 1], means, errors, **look(method), capsize=3, label=legend_label(method, pairs)
-            )
+            paired[method] = pairs
+    for index, (method, pairs) in enumerate(paired.items()):
+        sides = [
+            Estimate.of(getattr(run, metric) for run in side) for side in zip(*pairs, strict=True)
+        ]
+        errors = np.nan_to_num([side.ci95 for side in sides])
+        means = [side.mean for side in sides]
+        # Side by side, so that the intervals do not hide each other.
+        at = np.array([0, 1]) + 0.3 * (index - (len(paired) - 1) / 2) / len(paired)
+        ax.errorbar(at, means, errors, **look(method), capsize=3, label=legend_label(method, pairs))
     ax.set_xticks([0, 1], ["Own classifier", "OBC's classifier"])
     ax.set(xlim=(-0.3, 1.3), ylabel=METRICS[metric])
     if ax.containers:
-        ax.legend()
+        ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.1), ncols=2)
         crop_intervals(ax)
     return ax
 
