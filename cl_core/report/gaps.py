@@ -86,10 +86,10 @@ GAPS = [
         ["ace"],
         "bias",
         +1,
-        "**ACE is more biased on CIFAR-100.** Ours has ER's linear output layer, because the OBC "
-        "paper mentions only the masking. ACE's authors give it a cosine layer, in which a recent "
-        "class gains nothing from longer weights, and the paper may have kept that. We have not "
-        "run ACE with one, so the cause is not established.",
+        "**ACE is more biased on CIFAR-100 with a memory of 2,500.** Ours has ER's linear output "
+        "layer, because the OBC paper mentions only the masking. ACE's authors give it a cosine "
+        "layer, in which a recent class gains nothing from longer weights, and the paper may have "
+        "kept that. We have not run ACE with one, so the cause is not established.",
     ),
     Gap(
         ["cifar10", "cifar100"],
