@@ -92,6 +92,18 @@ GAPS = [
         "kept that. We have not run ACE with one, so the cause is not established.",
     ),
     Gap(
+        ["cifar100"],
+        ["ace"],
+        "retention",
+        +1,
+        "**ACE retains more on CIFAR-100, at every memory size.** ER's retention there is "
+        "consistent with the paper's at each size, which points to ACE itself and not to the steps "
+        "at which we measure. Two of its choices are open: our output layer is linear, and classes "
+        "not yet seen stay in our softmax. No recorded run varies either, so the cause is not "
+        "established.",
+        every_memory=True,
+    ),
+    Gap(
         ["cifar10", "cifar100"],
         ["gdumb"],
         "accuracy",
