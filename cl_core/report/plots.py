@@ -180,6 +180,15 @@ def trend(
     return ax
 
 
+def on_shared_seeds(results: Mapping[float, Sequence[Result]]) -> dict[float, list[Result]]:
+    """Each value's runs at the seeds that all have, so that a seed's luck is no bend in a curve."""
+    seeds = [{run.config["seed"] for run in runs} for runs in results.values() if runs]
+    return {
+        x: [run for run in runs if all(run.config["seed"] in held for held in seeds)]
+        for x, runs in results.items()
+    }
+
+
 def before_and_after(ax: Axes, results: ByMethod, metric: str = "accuracy") -> Axes:
     """A line from each method's score to its score with OBC, over the seeds that have both."""
     paired = {}
@@ -208,10 +217,12 @@ def before_and_after(ax: Axes, results: ByMethod, metric: str = "accuracy") -> A
 
 def crop_intervals(ax: Axes, axis: str = "y") -> None:
     """Let very wide intervals, as two seeds give, run off the axes instead of squashing them."""
-    lines = [bars[0] for bars in ax.containers]
+    sharing = getattr(ax, f"get_shared_{axis}_axes")().get_siblings(ax)  # one range serves them all
+    lines = [bars[0] for panel in sharing for bars in panel.containers]
     means = np.concatenate([[], *(getattr(line, f"get_{axis}data")() for line in lines)])
     if len(means := means[np.isfinite(means.astype(float))]):
-        low, high = getattr(ax.dataLim, f"interval{axis}")
+        spans = [getattr(panel.dataLim, f"interval{axis}") for panel in sharing]
+        low, high = min(span[0] for span in spans), max(span[1] for span in spans)
         low, high = max(low, means.min() - REACH, 0), min(high, means.max() + REACH, 100)
         margin = 0.08 * (high - low) or 1
         ax.set(**{f"{axis}lim": (low - margin, high + margin)})

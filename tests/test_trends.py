@@ -1,0 +1,26 @@
+"""A curve shows every mean, and bends only where the setting matters."""
+
+from types import SimpleNamespace
+
+from cl_core.report import plots
+
+
+def runs(*accuracies):
+    return [SimpleNamespace(accuracy=a, config={"seed": s}) for s, a in enumerate(accuracies)]
+
+
+def test_panels_that_share_an_axis_keep_each_others_means_in_view():
+    _, (left, right, _empty) = plots.panels(3, sharey=True)
+    plots.trend(left, "er", {1: runs(16.0), 2: runs(40.0)})
+    plots.trend(right, "er", {1: runs(17.0), 2: runs(18.0)})
+    low, high = left.get_ylim()
+    assert 10 < low < 16
+    assert 40 < high < 46
+
+
+def test_a_value_with_more_seeds_makes_no_dip():
+    points = {10: runs(24.0), 50: runs(24.0, 20.0, 22.0), 100: runs(24.0, 21.0), 200: []}
+    _, (ax,) = plots.panels(1)
+    plots.trend(ax, "er+obc", plots.on_shared_seeds(points))
+    assert ax.containers[0][0].get_xydata().tolist() == [[10, 24], [50, 24], [100, 24]]
+    assert ax.get_legend().get_texts()[0].get_text().endswith("(n = 1)")
