@@ -71,7 +71,8 @@ def test_plan_counts_what_is_missing_and_trains_nothing(home, monkeypatch, capsy
     monkeypatch.setenv("CL_CORE_RESULTS", str(home / "store"))
     assert cli.main(["plan", "03", "--dataset", "fashion-mnist", "--seeds", "2"]) == 0
     _, row, total = capsys.readouterr().out.splitlines()
-    assert row.split()[:4] == ["fashion-mnist", "6", "6", "4"]
+    # Each seed: ER, ER+BC and MRO on two streams, and ER and ER+BC on the reversed one.
+    assert row.split()[:4] == ["fashion-mnist", "10", "10", "6"]
     assert total.startswith("About")
     assert not list(home.iterdir())
 
