@@ -24,3 +24,11 @@ def test_a_value_with_more_seeds_makes_no_dip():
     plots.trend(ax, "er+obc", plots.on_shared_seeds(points))
     assert ax.containers[0][0].get_xydata().tolist() == [[10, 24], [50, 24], [100, 24]]
     assert ax.get_legend().get_texts()[0].get_text().endswith("(n = 1)")
+
+
+def test_before_and_after_joins_only_the_seeds_that_have_both():
+    results = {"er": runs(10.0, 20.0, 90.0), "er+obc": runs(14.0, 26.0), "mir": runs(30.0)}
+    ax = plots.before_and_after(plots.panels(1)[1][0], results)
+    (line,) = (bars[0] for bars in ax.containers)
+    assert list(line.get_ydata()) == [15, 20]
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["ER (n = 2)"]

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from cl_core.report.style import literal, look
 from cl_core.study.records import Result
 
 ByMethod = Mapping[str, Sequence[Result]]
+Key = TypeVar("Key")
 MAX_NAMED_CLASSES = 20  #: with more, axes show positions instead of names
 REACH = 10  #: how many points an axis extends beyond the means to show their intervals
 
@@ -180,7 +181,7 @@ def trend(
     return ax
 
 
-def on_shared_seeds(results: Mapping[float, Sequence[Result]]) -> dict[float, list[Result]]:
+def on_shared_seeds(results: Mapping[Key, Sequence[Result]]) -> dict[Key, list[Result]]:
     """Each value's runs at the seeds that all have, so that a seed's luck is no bend in a curve."""
     seeds = [{run.config["seed"] for run in runs} for runs in results.values() if runs]
     return {
@@ -192,21 +193,18 @@ def on_shared_seeds(results: Mapping[float, Sequence[Result]]) -> dict[float, li
 def before_and_after(ax: Axes, results: ByMethod, metric: str = "accuracy") -> Axes:
     """A line from each method's score to its score with OBC, over the seeds that have both."""
     paired = {}
-    for method, plain in results.items():
-        corrected = {run.config["seed"]: run for run in results.get(f"{method}+obc", [])}
-        if pairs := [
-            (r, corrected[r.config["seed"]]) for r in plain if r.config["seed"] in corrected
-        ]:
-            paired[method] = pairs
-    for index, (method, pairs) in enumerate(paired.items()):
-        sides = [
-            Estimate.of(getattr(run, metric) for run in side) for side in zip(*pairs, strict=True)
-        ]
+    for method in results:
+        both = on_shared_seeds({m: results.get(m, []) for m in (method, f"{method}+obc")})
+        if all(both.values()):
+            paired[method] = both
+    for index, (method, both) in enumerate(paired.items()):
+        sides = [Estimate.of(getattr(run, metric) for run in runs) for runs in both.values()]
         errors = np.nan_to_num([side.ci95 for side in sides])
         means = [side.mean for side in sides]
         # Side by side, so that the intervals do not hide each other.
         at = np.array([0, 1]) + 0.3 * (index - (len(paired) - 1) / 2) / len(paired)
-        ax.errorbar(at, means, errors, **look(method), capsize=3, label=legend_label(method, pairs))
+        label = legend_label(method, both[method])
+        ax.errorbar(at, means, errors, **look(method), capsize=3, label=label)
     ax.set_xticks([0, 1], ["Own classifier", "OBC's classifier"])
     ax.set(xlim=(-0.3, 1.3), ylabel=METRICS[metric])
     if ax.containers:

@@ -102,6 +102,8 @@ class Study:
     ) -> Grid:
         """Every combination, for every seed. A memory of None is the dataset's default.
 
+        `max_seeds` caps the notebook's number of seeds. `seeds` names exact ones instead.
+
         The demo swaps the datasets for the embedded sample. ER and its corrections see all of
         it. Other methods see a shorter stream with the MLP, and ER beside them, unless `demo` is
         "whole". "mlp" gives every method the shorter stream, "long tail" a long-tailed one, and
