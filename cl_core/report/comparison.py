@@ -112,7 +112,7 @@ def parity_figure(frame: pd.DataFrame) -> Figure:
         ax.set(xlim=(low, high), ylim=(low, high), aspect="equal", title=METRICS[metric])
         ax.set(xlabel="Published (n = 15)", ylabel="Ours")
     if handles:
-        figure.legend(handles.values(), handles, loc="outside lower center", ncols=5)
+        figure.legend(handles.values(), handles, loc="outside lower center", ncols=6)
     return figure
 
 
