@@ -115,17 +115,20 @@ def test_claims_pair_by_seed_and_know_that_less_bias_is_better(invented):
 
 @pytest.mark.parametrize("gap", GAPS, ids=lambda gap: gap.metric)
 def test_a_gap_is_explained_only_while_the_records_show_it(gap):
+    signs = {gap.metric: gap.sign, **gap.also}
+
     def shown(shift, runs):
-        ours = published()["mean"] + shift * published()["metric"].map(gap.signs)
+        ours = published()["mean"] + shift * published()["metric"].map(signs)
         return f"{gap.text}\n" in explain(published().assign(ours_mean=ours, ours_runs=runs))
 
     runs = 1 if gap.every_memory else 3
     assert shown(1, runs)
     assert not any([shown(1, runs - 1), shown(-1, 3), shown(0, 3)])
     assert shown(0.4, 3) == (gap.datasets == ["fashion-mnist"])
-    assert not any(shown(published()["metric"] != metric, 3) for metric in gap.signs)
-    but_for_an_outer_memory = ~published()["memory"].isin([500, 5000])
-    assert shown(but_for_an_outer_memory, runs) != gap.every_memory
+    assert not any(shown(published()["metric"] != metric, 3) for metric in signs)
+    largest = 2500 if gap.datasets == ["cifar10"] else 5000
+    but_for_the_largest_memory = published()["memory"] != largest
+    assert shown(but_for_the_largest_memory, runs) != gap.every_memory
 
 
 def test_a_partial_table_shows_n_and_what_was_not_run(invented):
