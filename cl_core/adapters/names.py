@@ -12,7 +12,7 @@ import numpy as np
 
 from cl_core import methods
 from cl_core._internal.errors import InputError, one_of
-from cl_core.corrections import EMA, Even, NoSurrogate
+from cl_core.corrections import EMA, Even, NoSurrogate, Probe
 from cl_core.corrections.aobc import AOBC
 from cl_core.corrections.bc import BC
 from cl_core.corrections.ncm import NCM
@@ -57,8 +57,10 @@ WRAPPERS: dict[str, type] = {
     "ema": EMA,
     "even": Even,
 }
+#: These are written like corrections, but they keep the whole stream and so only measure.
+YARDSTICKS: dict[str, type] = {"probe": Probe}
 BUILT_IN: dict[type, str] = {
-    kind: name for name, kind in (METHODS | ON_FIXED_FEATURES | WRAPPERS).items()
+    kind: name for name, kind in (METHODS | ON_FIXED_FEATURES | WRAPPERS | YARDSTICKS).items()
 }
 
 
@@ -122,7 +124,7 @@ def _built(text: str, yours: bool) -> Method | Correction:
     first, *rest = re.split(r"\+(?![^(]*\))", text)
     built = _parse(first, "method", METHODS | ON_FIXED_FEATURES, yours)
     for part in rest:
-        built = _parse(part, "correction", WRAPPERS, yours, built)
+        built = _parse(part, "correction", WRAPPERS | YARDSTICKS, yours, built)
     return built
 
 

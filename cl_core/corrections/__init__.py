@@ -6,5 +6,6 @@ from cl_core.corrections.ema import EMA
 from cl_core.corrections.even import Even
 from cl_core.corrections.ncm import NCM
 from cl_core.corrections.no_surrogate import NoSurrogate
+from cl_core.corrections.probe import Probe
 
-__all__ = ["AOBC", "BC", "EMA", "NCM", "Even", "NoSurrogate"]
+__all__ = ["AOBC", "BC", "EMA", "NCM", "Even", "NoSurrogate", "Probe"]

@@ -32,28 +32,32 @@ class BC(Correction):
         number("BC's penalty", self.penalty, positive=True)
 
     def output_layer(self, state: State, classifier: Classifier, memory: MemoryView) -> nn.Module:
-        features, labels = memory.everything
-        features = features.double()
-        # Fitting centred features finds the same optimum in far fewer iterations.
-        centre = features.mean(0)
-        features = features - centre
-        weight = features.new_zeros(classifier.columns, features.shape[1], requires_grad=True)
-        bias = features.new_zeros(classifier.columns, requires_grad=True)
-        solver = torch.optim.LBFGS(
-            [weight, bias],
-            max_iter=2000,
-            history_size=20,
-            tolerance_grad=1e-6,
-            tolerance_change=1e-12,
-            line_search_fn="strong_wolfe",
-        )
+        return refitted(*memory.everything, classifier.columns, self.penalty).to(state.device)
 
-        def objective() -> Tensor:
-            solver.zero_grad()
-            loss = F.cross_entropy(F.linear(features, weight, bias), labels)
-            loss = loss + self.penalty * weight.square().sum()
-            loss.backward()
-            return loss.detach()
 
-        solver.step(objective)
-        return linear(weight, bias - weight @ centre).to(state.device)
+def refitted(features: Tensor, labels: Tensor, classes: int, penalty: float) -> nn.Linear:
+    """The linear layer with the least mean cross-entropy plus `penalty` · ‖W‖², by L-BFGS."""
+    features = features.double()
+    # Fitting centred features finds the same optimum in far fewer iterations.
+    centre = features.mean(0)
+    features = features - centre
+    weight = features.new_zeros(classes, features.shape[1], requires_grad=True)
+    bias = features.new_zeros(classes, requires_grad=True)
+    solver = torch.optim.LBFGS(
+        [weight, bias],
+        max_iter=2000,
+        history_size=20,
+        tolerance_grad=1e-6,
+        tolerance_change=1e-12,
+        line_search_fn="strong_wolfe",
+    )
+
+    def objective() -> Tensor:
+        solver.zero_grad()
+        loss = F.cross_entropy(F.linear(features, weight, bias), labels)
+        loss = loss + penalty * weight.square().sum()
+        loss.backward()
+        return loss.detach()
+
+    solver.step(objective)
+    return linear(weight, bias - weight @ centre)

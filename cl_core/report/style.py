@@ -38,6 +38,7 @@ _LOOKS = {
     "er+aobc": (25, "*"),
     "er+ema": (26, "d"),
     "er+even": (27, "o"),
+    "er+probe": (24, "X"),
     "slda": (24, "s"),
     "srda": (4, "^"),
 }

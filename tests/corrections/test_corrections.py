@@ -8,7 +8,7 @@ from scipy import optimize, special
 
 from cl_core import BC, NCM, OBC, Experiment, Learner, OBCClassifier, run, sweep
 from cl_core.methods import ER
-from helpers import small_network, teach
+from helpers import batches, small_network, teach
 
 
 def test_obc_worked_gradient():
@@ -78,3 +78,14 @@ def test_obc_removes_the_bias():
     assert obc.retention > er.retention + 1
     assert obc.bias < er.bias / 2
     assert obc.argmax_bias < er.argmax_bias
+
+
+def test_the_probe_is_bc_with_a_memory_that_holds_everything(home):
+    """A frozen network has the same features whatever is replayed."""
+    frozen = {"backbone": small_network, "freeze": True, "classes": range(4)}
+    teach(Learner("er+probe", memory=5, **frozen), batches()[:9]).save(home / "half.pt")
+    probe = teach(Learner.load(home / "half.pt", backbone=small_network), batches()[9:])
+    whole, small = (teach(Learner("er+bc", memory=size, **frozen)) for size in (10_000, 5))
+    ours, expected, other = (each.output_layer().weight for each in (probe, whole, small))
+    torch.testing.assert_close(ours, expected, atol=1e-3, rtol=0)
+    assert not torch.allclose(ours, other, atol=0.1)
