@@ -46,8 +46,8 @@ class Learner(Predictor):
         freeze: Train only the output layers.
         image_size: The network sees every image scaled to a square with this side.
         device: `"cpu"`, `"cuda"` or `"mps"`.
-        **training: `replay_size`, `updates`, `optimiser`, `lr`, `reduction`, `augment` and
-            `unseen`, as in `Experiment`.
+        **training: `replay_size`, `updates`, `optimiser`, `lr`, `reduction`, `augment`,
+            `unseen` and `precision`, as in `Experiment`.
 
     Example:
         >>> learner = Learner("er+obc", backbone="mlp", memory=100)

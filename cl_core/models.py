@@ -43,6 +43,14 @@ class Pool(nn.Module):
         return x.mean(self.positions) if x.ndim == 4 else x.flatten(1)
 
 
+class InBfloat16(nn.Sequential):
+    """Layers that compute in bfloat16. Their weights and their output stay in float32."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        with torch.autocast(x.device.type, torch.bfloat16):
+            return super().forward(x).float()
+
+
 class ChannelsLast(nn.Sequential):
     """Layers that keep a pixel's channels side by side, the layout that convolves fastest."""
 
@@ -76,7 +84,7 @@ class ConvNorm(nn.Module):
             return norm(conv(x))
         scale = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
         weight, bias = conv.weight * scale.view(-1, 1, 1, 1), norm.bias - norm.running_mean * scale
-        return F.conv2d(x, weight, bias, conv.stride, conv.padding)
+        return conv._conv_forward(x, weight, bias)
 
 
 class BasicBlock(nn.Module):

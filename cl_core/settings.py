@@ -51,6 +51,7 @@ class Training:
     reduction: str = "union"
     augment: Augment | None = None
     unseen: str | None = None
+    precision: str = "float32"
 
     def __post_init__(self) -> None:
         for name, least in [("memory", 0), ("seed", 0), ("replay_size", 0), ("updates", 1)]:
@@ -61,6 +62,7 @@ class Training:
             rates = dict.fromkeys(ADAMS, ADAM_LR) | {"fine-tune": FINE_TUNE_LR}
             object.__setattr__(self, "lr", rates.get(self.optimiser, 0.1))
         one_of("reduction", self.reduction, ["union", "sum"])
+        one_of("precision", self.precision, ["float32", "bfloat16"])
         # Adam scales up the faint gradients on classes that have yet to come, and drives their
         # logits so low that their arrival wrecks the features.
         default = "frozen" if self.optimiser in ADAMS else "trained"

@@ -10,9 +10,12 @@ import torch
 from torch import nn
 
 from cl_core import OBC, Experiment, InputError, Learner, run
+from cl_core._internal import devices
 from cl_core.data import Dataset, Split
 from cl_core.methods import ER, MIR
+from cl_core.report.verdicts import follows_protocol
 from cl_core.settings import Training
+from cl_core.study.records import Result
 from helpers import TOY, batches, experiment, measured, small_network, teach, toy
 
 SHARED = {
@@ -31,6 +34,7 @@ SHARED = {
     "std": [0.9],
     "unseen": "frozen",
     "image_size": 7,
+    "precision": "bfloat16",
 }
 OF_EXPERIMENT = SHARED | {
     "dataset": toy(train=41),
@@ -143,3 +147,29 @@ def test_what_cannot_be_applied_is_refused(attempt, cause):
 def test_a_setting_that_a_method_passes_over_is_pointed_out():
     with pytest.warns(UserWarning, match="mro does not apply reduction"):
         teach(Learner("mro", small_network, reduction="sum", augment="crop-flip"))
+
+
+@pytest.mark.parametrize("method", ["er+obc", "er+even", "mir+bc", "gmed", "scr"])
+def test_bfloat16_computes_in_it_and_keeps_everything_else_in_float32(method, home, monkeypatch):
+    monkeypatch.setattr(devices, "has_bfloat16", lambda: False)
+    with pytest.warns(UserWarning, match="no bfloat16 instructions"):
+        learner = Learner(method, "mlp", memory=30, lr=0.02, precision="bfloat16")
+    monkeypatch.setattr(devices, "has_bfloat16", lambda: True)
+    teach(learner, batches()[:1])
+    kinds = set()
+    hook = learner.state.extractor[1].register_forward_hook(lambda *a: kinds.add(a[2].dtype))
+    teach(learner, batches()[1:]).save(home / "saved.pt")
+    hook.remove()
+    assert kinds == {torch.bfloat16}
+    assert {p.dtype for p in learner.state.network.parameters()} == {torch.float32}
+    assert np.mean(learner.predict(TOY.test.images) == TOY.test.labels) > 0.5
+    ours, loaded = (x.probabilities(TOY.test.images) for x in (learner, Learner.load("saved.pt")))
+    assert torch.equal(ours, loaded)
+
+
+def test_a_bfloat16_run_never_fills_a_published_cell():
+    recorded = run(Experiment("cifar10", "er"))
+    other = Experiment("cifar10", "er", precision="bfloat16")
+    twin = Result(recorded.record | {"key": other.key(), "config": other.config()})
+    assert follows_protocol(recorded) and not follows_protocol(twin)
+    assert (recorded.row()["precision"], twin.row()["precision"]) == ("float32", "bfloat16")

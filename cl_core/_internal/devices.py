@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -45,6 +46,23 @@ def check_usable(device: torch.device) -> None:
         raise InputError(
             f"PyTorch {torch.__version__} sees a GPU and cannot start it. Its driver may be too "
             "old: update that, or install a build of PyTorch for it (docs/install.md)."
+        )
+
+
+def has_bfloat16() -> bool:
+    """Whether this processor multiplies in bfloat16 itself, so that nothing is emulated."""
+    if platform.machine().lower() in ("aarch64", "arm64"):
+        return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return torch.cpu._is_avx512_bf16_supported()  # every processor with AMX has these too
+
+
+def warn_if_bfloat16_is_slow(device: torch.device) -> None:
+    """Without its instructions, bfloat16 is emulated."""
+    if device.type == "cpu" and not has_bfloat16():
+        warnings.warn(
+            "This processor has no bfloat16 instructions, so precision='bfloat16' will be slower "
+            "than float32, perhaps many times.",
+            stacklevel=4,
         )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from cl_core._internal.devices import check_usable, exact_arithmetic
+from cl_core._internal.devices import check_usable, exact_arithmetic, warn_if_bfloat16_is_slow
 from cl_core._internal.errors import InputError, StudyError
 from cl_core._internal.interrupts import uninterrupted
 from cl_core._internal.seeding import TorchRandomness
@@ -52,6 +52,8 @@ class Assembly:
         self.backbone, self.freeze, self.statistics, self.image_size = recipe
         backbones.check_backbone(self.backbone)
         check_usable(device)
+        if training.precision == "bfloat16":
+            warn_if_bfloat16_is_slow(device)
         self.default_statistics: backbones.Statistics = ((0.5,), (0.25,))
         self.outputs: list[Method | Correction] = []
         self.temperatures: list[float] = []  #: one for each output, set by `calibrate`
@@ -257,7 +259,8 @@ class Assembly:
                 body.requires_grad_(False)
             own = backbones.own_statistics(body, x.shape[1])
             statistics = self.statistics or own or self.default_statistics
-            extractor = backbones.feature_extractor(body, statistics).to(self.device)
+            precision = self.training.precision
+            extractor = backbones.feature_extractor(body, statistics, precision).to(self.device)
             features = backbones.feature_width(extractor, x[:1])
             with torch.random.fork_rng([]):  # the extra pass must not shift the first weights
                 if self._adapts and backbones.has_channels_last(extractor, x[:1]):

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from cl_core._internal import winograd
 from cl_core._internal.errors import InputError, one_of
 from cl_core.adapters.pretrained import fitted, from_timm, is_pretrained, scaled
-from cl_core.models import Pool, Standardise, cnn, embed, evaluating, mlp, resnet18
+from cl_core.models import InBfloat16, Pool, Standardise, cnn, embed, evaluating, mlp, resnet18
 
 Backbone = str | nn.Module | Callable[[], nn.Module]
 Statistics = tuple[Sequence[float], Sequence[float]]  #: each channel's mean and deviation
@@ -114,9 +115,13 @@ def own_statistics(body: nn.Module, channels: int) -> Statistics | None:
     return (mean, std) if len(mean) == channels else ([fmean(mean)], [fmean(std)])
 
 
-def feature_extractor(body: nn.Module, statistics: Statistics) -> nn.Sequential:
+def feature_extractor(
+    body: nn.Module, statistics: Statistics, precision: str = "float32"
+) -> nn.Sequential:
     """Images in, one vector each out."""
-    extractor = nn.Sequential(Standardise(*statistics), body, Pool()).train()
+    kind = InBfloat16 if precision == "bfloat16" else nn.Sequential
+    extractor = kind(Standardise(*statistics), body, Pool()).train()
+    winograd.install(body)
     for module in extractor.modules():
         parameters = list(module.parameters())
         if parameters and not any(p.requires_grad for p in parameters):
@@ -129,6 +134,7 @@ def feature_extractor(body: nn.Module, statistics: Statistics) -> nn.Sequential:
 
 def without_hooks(body: nn.Module) -> nn.Module:
     """Undo the hooks of `feature_extractor`, in place."""
+    winograd.remove(body)
     for module in body.modules():
         for hooks in (module._forward_pre_hooks, module._forward_hooks):
             for key in [key for key, hook in hooks.items() if hook is _lone_value]:

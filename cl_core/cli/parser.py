@@ -23,6 +23,7 @@ PROTOCOL: dict[str, tuple[type, str]] = {
     "backbone": (str, "cnn, mlp, identity, resnet18, reduced-resnet18[-stride2] or timm/NAME"),
     "freeze": (bool, "train only the output layers"),
     "image_size": (int, "scale the images to this side inside the network"),
+    "precision": (str, "float32 (default) or bfloat16, for the feature extractor"),
     "reduction": (str, "ER's loss: union (default) or sum"),
     "unseen": (str, "weights of classes yet to come: trained, or frozen (default under adam)"),
     "per_class": (int, "shorten the stream to this many examples of each class"),

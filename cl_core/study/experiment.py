@@ -77,6 +77,8 @@ class Experiment:
         each_task: Score a correction that is fitted on demand, such as BC, after every task as
             the others are, so that it has a forgetting rate.
         image_size: The network sees every image scaled to a square with this side.
+        precision: `"bfloat16"` runs the feature extractor in that format, which is faster only
+            on a processor that has its instructions.
 
     Example:
         >>> print(Experiment("cifar10", "er+obc", seed=2))
@@ -109,6 +111,7 @@ class Experiment:
     stream: str | Order = "tasks"
     each_task: bool = False
     image_size: int | None = None
+    precision: str = "float32"
 
     def __post_init__(self) -> None:
         def normalise(name: str, value: object) -> None:

@@ -38,6 +38,7 @@ FIRST_FORMAT = {
     "stream": "tasks",
     "each_task": False,
     "image_size": None,
+    "precision": "float32",
 }
 _COLUMNS = ("dataset", "memory", "seed", "tasks", "lr", "backbone", "data", "code", "key", "bias")
 _DESCRIPTIVE = ("method", "options")  # they only spell out what `parts` holds

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from cl_core._internal import winograd
 from cl_core.buffers import Batch, reservoir
 from cl_core.study.experiment import Experiment
 from cl_core.study.sweep.jobs import numerics
@@ -40,7 +41,7 @@ def gflops(experiment: Experiment) -> float:
         return Batch(torch.from_numpy(x), torch.from_numpy(labels), labels)
 
     learner = experiment.learner(memory=min(experiment.settings()["memory"], MAX_MEMORY))
-    with numerics(1):
+    with numerics(1), winograd.switched(on=False):  # or the count would depend on the processor
         first = noise(experiment.batch_size, 0, last_task)
         learner.observe(first.x, first.y)
         state = learner.state
