@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from benchmarks import costs, race, summary
+from benchmarks import costs, kernels, race, summary
 from cl_core._internal.files import workspace
 from cl_core.study.provenance import provenance
 from cl_core.study.sweep.jobs import numerics
@@ -25,6 +25,8 @@ parts: dict[str, Any] = {
     "sharing": lambda: costs.sharing(rounds),
     "memory": lambda: costs.memory_sizes(rounds),
     "choices": lambda: costs.choices(8 * rounds),
+    "own": lambda: kernels.own_networks(2 * rounds),
+    "precision": lambda: kernels.precisions(rounds),
     "long_stream": lambda: costs.long_stream(rounds),
     "worker_mb": costs.worker_megabytes,
     "reading": costs.reading,

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from PIL import Image
 from torch import nn
 
 from cl_core import Experiment, Learner
+from cl_core._internal import winograd
 from cl_core.buffers import Batch
 from cl_core.data import load, read
 from cl_core.methods import ER
@@ -110,14 +112,20 @@ def choices(rounds: int) -> Timings:
     for pair in unfolded.state.extractor.modules():
         if isinstance(pair, ConvNorm):
             vars(pair)["forward"] = nn.Sequential(pair.conv, pair.norm).forward
-    work = {
+
+    def direct(call: Callable[[], Any]) -> None:
+        with winograd.switched(on=False):
+            call()
+
+    work: dict[str, Callable[[], Any]] = {
         "step": lambda: ours.observe(images[:10], range(10)),
         "step, channels first": lambda: plain_layout.observe(images[:10], range(10)),
         "step, unfused SGD": lambda: unfused.observe(images[:10], range(10)),
         "pass": lambda: ours.features(images),
         "pass, unfolded": lambda: unfolded.features(images),
     }
-    return interleaved(dict(work), rounds)
+    work |= {f"{name}, direct": partial(direct, work[name]) for name in ("step", "pass")}
+    return interleaved(work, rounds)
 
 
 def late_worker() -> None:

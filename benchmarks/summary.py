@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.costs import FIGURE2
+from benchmarks.kernels import NETWORKS
 from benchmarks.race import SET_UPS
 from cl_core.report import Table
 
@@ -18,9 +19,9 @@ def spread(values: Any, digits: int = 2) -> str:
 
 
 def markdown(raw: dict[str, Any]) -> str:
-    race, share, sizes, stream, choice = (
+    race, share, sizes, stream, choice, own, half = (
         {name: np.array(values) for name, values in raw[part].items()}
-        for part in ("race", "sharing", "memory", "long_stream", "choices")
+        for part in ("race", "sharing", "memory", "long_stream", "choices", "own", "precision")
     )
     default, two, tuned, er, obc, obc_threads, *products = (race[name] for name in SET_UPS)
     peak = np.max(products) * 4 * 2 * 1024**3 / 1e9
@@ -38,12 +39,22 @@ def markdown(raw: dict[str, Any]) -> str:
     few, many = (np.median(rounds, axis=0) for rounds in raw["reading"].values())
     pixels = 50_000 * 3 * 64 * 64 / 2**20
     ratios: list[tuple[str, str, float, Any]] = [
-        ("ER steps a second, over Avalanche's default", "≥", 2, er / default),
+        ("ER steps a second, over Avalanche's default", "≥", 2.5, er / default),
         ("… over Avalanche in two processes", "≥", 1.3, er / two),
         ("… over Avalanche in two processes, tuned", "≥", 1.3, er / tuned),
         ("ER+OBC's step time over Avalanche's ER, one thread", "<", 1, two / obc),
         ("… two threads", "<", 1, default / obc_threads),
         ("… one thread, Avalanche tuned", "<", 1, tuned / obc),
+        *(
+            (
+                f"Learner's steps over a plain loop's: {name}",
+                "≥",
+                1.2,
+                own[name] / own[f"{name}, ours"],
+            )
+            for name in NETWORKS
+        ),
+        ("ER+OBC's steps in bfloat16 over float32", "≥", 1.5, half["float32"] / half["bfloat16"]),
         ("ER, ER+BC and ER+OBC: together over one by one", "≤", 0.55, trio),
         (
             "Figure 2: together over one by one",
@@ -85,6 +96,8 @@ def markdown(raw: dict[str, Any]) -> str:
         [what, spread(choice[without] / choice[without.partition(",")[0]])]
         for what, without in [
             ("Channels last, in a step", "step, channels first"),
+            ("Winograd's convolution, in a step", "step, direct"),
+            ("… in OBC's pass", "pass, direct"),
             ("Fused SGD, in a step", "step, unfused SGD"),
             ("Folded BatchNorm, in OBC's pass", "pass, unfolded"),
         ]
