@@ -43,12 +43,13 @@ $(VENV)/.created:
 	$(PYTHON) -m venv $(VENV)
 	@touch $@
 
+# Compiling every installed module takes longer than compiling, on first use, the few that we import.
 $(VENV)/.base: pyproject.toml $(VENV)/.created
 	@echo "Installing into $(VENV). PyTorch is a large download, so the first time takes a while."
-	$(PY) -m pip install --quiet --editable .
+	$(PY) -m pip install --quiet --no-compile --editable .
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml $(VENV)/.created
 	@echo "Installing into $(VENV), with the development tools."
-	$(PY) -m pip install --quiet --editable ".[dev]"
+	$(PY) -m pip install --quiet --no-compile --editable ".[dev]"
 	@touch $@ $(VENV)/.base

@@ -16,7 +16,7 @@ dependencies:
   - jupyterlab>=4
   - loky>=3.4
   - matplotlib-base>=3.8
-  - nbconvert>=7
+  - myst-nb>=1.1
   - nbformat>=5.9
   - numpy>=1.26
   - pandas>=2.2
@@ -26,8 +26,12 @@ dependencies:
   - psutil>=5.9
   - scipy>=1.11
   - seaborn>=0.13
+  - sphinx>=7.3
+  - sphinx-book-theme>=1.1
+  - sphinxcontrib-bibtex>=2.6
   - tqdm>=4.66
   - pip
   - pip:
+      - sphinx-mathjax-offline>=0.0.2
       # This project itself. Everything that it needs is above.
       - --editable .

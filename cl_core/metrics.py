@@ -69,7 +69,7 @@ def prediction_bias(probabilities: ArrayLike, labels: ArrayLike) -> float:
 
 
 def argmax_bias(probabilities: ArrayLike, labels: ArrayLike) -> float:
-    """The same divergence on the predicted classes, which mere timidity cannot lower.
+    """The same divergence on the predicted classes, which less confidence cannot lower.
 
     Args:
         probabilities: One row of softmax outputs for each example.

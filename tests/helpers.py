@@ -1,6 +1,7 @@
 """Small data and networks, and ways to run the command."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -144,3 +145,22 @@ def write_photos(root, names=("bag", "dress", "shirt", "shoe"), count=10):
             Image.fromarray(image[0]).convert("RGB").save(root / name / f"{number}.png")
             rows.append((f"{name}/{number}.png", name))
     return rows
+
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+
+
+def assert_the_explorer_moves(page):
+    """Each control of the explorer on a browser's `page` redraws it as it should."""
+    page.get_by_label("Dataset", exact=True).select_option(label="CIFAR-100")
+    assert page.get_by_label("Memory", exact=True).input_value() == "2500"
+    ticked = page.locator(".cl-explorer label:has(:checked[type=checkbox])").all_inner_texts()
+    assert [text.split()[1] for text in ticked] == ["ER", "ER+OBC"]
+    bars = page.get_by_label("Predictions at the chosen point")
+    before = bars.inner_html()
+    page.get_by_label("Point in the stream").fill("10")
+    assert bars.inner_html() != before and "Near step 1000" in bars.text_content()
+    for size in (10, 20):
+        page.get_by_label(f"ER+OBC(batch_size={size}) ").check()
+    lines = page.locator(".cl-explorer polyline").all()
+    assert len({line.get_attribute("stroke") for line in lines}) == 4

@@ -85,6 +85,7 @@ def test_commands(words, photos, monkeypatch, capsys):
     if words == ["cl-core", "plan"]:  # the narrower example times a network for real
         monkeypatch.setattr(cost, "_speed", lambda *_: (0.01, 0.003))
     asked = []
+    monkeypatch.setattr("cl_core.cli.html.build", lambda *_: "")  # the book has its own tests
     if words[1] == "reproduce":  # executing notebooks has tests of its own
         monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
         monkeypatch.setattr(Study, "estimate", lambda *_: "")

@@ -2,27 +2,25 @@
 
 import filecmp
 import re
-import shutil
 from itertools import product
 
 import nbformat
 import pytest
 
 from cl_core import Experiment, InputError
-from cl_core.cli.html import render
-from cl_core.cli.reproduce import declared, with_findings
+from cl_core.cli.reproduce import declared
 from cl_core.report import Table, claims, comparison, presenter
+from cl_core.report.index import index, with_findings
 from cl_core.report.published import published
 from cl_core.study import notebooks
 from cl_core.study.parameters import convert
 from cl_core.study.store import Store
-from cl_core.teaching.exercises import _CHECKS, check
 from helpers import ROOT, python
 from without_kernels import run_cells, tagged
 
 ALL = notebooks.find([])
 SHORT = ["--per-class", "10"]
-LIVE = ("00", "01", "12")  #: they read no record
+LIVE = ("00", "01", "12", "21")  #: they read no record
 (VERDICT,) = notebooks.find(["17"])
 
 
@@ -37,13 +35,15 @@ def with_solutions(path, folder):
     return folder / path.name
 
 
-def test_the_demo_runs_every_notebook_and_every_solution(home):
+def test_the_demo_runs_every_cell_twice_and_every_solution(home):
     solved = [with_solutions(path, home) for path in ALL]
     # Any text file that we open without naming its encoding is an error here.
     env = {"PYTHONWARNDEFAULTENCODING": "1", "PYTHONWARNINGS": "error::EncodingWarning:cl_core"}
     done = python("-m", "without_kernels", "reproduce", *solved, *SHORT, env=env)
     assert re.search(r"^ER\+OBC +\d", done.stdout, re.MULTILINE)
-    assert "Figures and tables: " in done.stdout
+    assert done.stdout.index("00_start_here is ready") < done.stdout.index("Figures and tables: ")
+    assert done.stdout.strip().endswith("17_does_it_reproduce.ipynb")
+    assert "stands in" not in done.stdout  # the lab has trained with the solutions' own code
     figures = home / "build" / "demo" / "figures"
     for number in (1, 2, 3, 4, 5, 7, 8):
         table = (figures / f"obc_table{number}.md").read_text("utf-8")
@@ -55,15 +55,15 @@ def test_the_demo_runs_every_notebook_and_every_solution(home):
     assert not (home / "figures").exists() and not (home / "results").exists()
 
 
-def rerun(path, folder, monkeypatch):
+def rerun(path, folder, monkeypatch, **parameters):
     """The tables and the sentences that a notebook shows, less those of its live cells."""
     notebook, shown, real = notebooks.read(path), [], presenter.Presenter.__call__
-    monkeypatch.setattr(presenter, "display", shown.append)
+    monkeypatch.setattr(presenter, "display", lambda thing, **_: shown.append(thing))
     monkeypatch.setattr(
         presenter.Presenter, "__call__", lambda *a: isinstance(a[2], Table) and real(*a)
     )
     notebook.cells = [cell for cell in notebook.cells if cell not in tagged(notebook, "live")]
-    run_cells(notebook, {"per_class": 10, "workers": 1, "output": str(folder)})
+    run_cells(notebook, {"per_class": 10, "workers": 1, "output": str(folder)} | parameters)
     tables = [thing._repr_html_() for thing in shown if isinstance(thing, Table)]
     return notebook, tables, [thing.data for thing in shown if not isinstance(thing, Table)]
 
@@ -73,9 +73,8 @@ def test_committed_tables_and_conclusions_are_those_of_the_records(path, home, m
     """If this fails, run `make figures`."""
     notebook, tables, said = rerun(path, home / "fresh", monkeypatch)
     assert tables == outputs_of(notebook, "text/html")
-    assert said == [
-        text for text in outputs_of(notebook, "text/markdown") if "*Not run" not in text
-    ]
+    written = outputs_of(notebook, "text/markdown")
+    assert [t for t in said if "*Not run" not in t] == [t for t in written if "*Not run" not in t]
     assert not [text for text in said if presenter.UNSUPPORTED in text]
     names = [file.name for file in home.glob("fresh/*")]
     assert len(names) >= 3 * len(tables)
@@ -233,22 +232,23 @@ def test_committed_notebooks_have_outputs_and_no_leftovers(path):
     assert "image/png" in text or "Not run" in text
     for leftover in ('"papermill"', "injected-parameters", '"stderr"', "% |", notebooks.WIDGET):
         assert leftover not in text
+    assert presenter.UNSUPPORTED not in text
 
 
-@pytest.mark.parametrize("name", _CHECKS)
-def test_no_exercise_passes_by_itself(name):
-    assert not any(check(name, answer) for answer in (..., None, 0, 1.5, "er", [0, 0]))
+def test_the_index_of_the_figures_describes_every_file():
+    """If this fails, run `make figures`."""
+    folder = ROOT / "figures"
+    text = index({path.stem: notebooks.read(path) for path in ALL}, folder)
+    assert text == (folder / "README.md").read_text("utf-8")
+    described = dict(re.findall(r"^\| \[(\S+)\.\w+\]\S+ \| (.*) \|$", text, re.MULTILINE))
+    assert {file.stem for file in folder.iterdir()} - {"README"} == set(described)
+    assert all(about.endswith((".", "?")) for about in described.values())
 
 
-def test_the_html_pages_link_to_each_other(home):
-    for path in ALL[:3]:
-        shutil.copy(path, home)
-    pages = {p.name: p.read_text("utf-8") for p in render(home, home / "site").parent.iterdir()}
-    assert len(pages) == 4
-    middle = pages[f"{ALL[1].stem}.html"]
-    assert set(re.findall(r'href="(\w+\.html)"', middle)) == set(pages) - {f"{ALL[1].stem}.html"}
-    assert set(re.findall(r'href="(\w+\.html)"', pages["index.html"])) == set(pages) - {
-        "index.html"
-    }
-    assert "data:image/png" in middle
-    assert not [page for page in pages.values() if re.search(r'href="\w+\.ipynb', page)]
+@pytest.mark.parametrize("number", ["05", "15"])
+def test_what_the_datasets_parameter_leaves_out_says_so(number, home, monkeypatch):
+    (path,) = notebooks.find([number])
+    _, tables, said = rerun(path, home, monkeypatch, datasets=["cifar10"])
+    assert any(text.startswith("*Left out.*") for text in said)
+    commands = re.findall("cl-core reproduce[^<`]*", " ".join([*tables, *said]))
+    assert all("--dataset cifar10" in command for command in commands)

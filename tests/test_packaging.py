@@ -14,6 +14,7 @@ def test_an_installed_wheel_reproduces_in_an_empty_folder(home, tmp_path):
     before = sorted(path for path in site.rglob("*") if "__pycache__" not in path.parts)
 
     python("-m", "cl_core", "init", ".", env=env)
+    assert (home / "docs" / "protocol.md").exists() and (home / "figures" / "README.md").exists()
     arguments = ["reproduce", "17_does_it_reproduce.ipynb", "--profile", "recorded"]
     done = python("-m", "cl_core", *arguments, env=env)
     assert "CIFAR-10" in done.stdout

@@ -1,10 +1,15 @@
-"""`cl-core`, but a notebook's cells run in this process: starting 17 kernels takes minutes."""
+"""`cl-core`, but a notebook's cells run in this process: starting 22 kernels takes minutes.
+
+Each cell is run twice, and must show the same both times.
+"""
 
 import sys
+from unittest.mock import patch
 
 import matplotlib
 
 from cl_core import cli
+from cl_core.report import Presenter, Table
 from cl_core.study import notebooks
 
 
@@ -12,19 +17,42 @@ def tagged(notebook, tag):
     return [cell for cell in notebook.cells if tag in cell.metadata.get("tags", [])]
 
 
-def run_cells(notebook, parameters):
+def run_cells(notebook, parameters, twice=False):
     namespace = {"__name__": "__main__"}
     with matplotlib.rc_context():
         for cell in notebook.cells:
-            if cell.cell_type == "code":
+            if cell.cell_type == "code" and twice:
+                assert shown_by(cell, namespace, False) == shown_by(cell, namespace, True), (
+                    cell.source
+                )
+            elif cell.cell_type == "code":
                 exec(cell.source, namespace)
             if cell in tagged(notebook, "parameters"):
                 namespace |= parameters
     return namespace
 
 
+def shown_by(cell, namespace, saves):
+    """Run a cell, and return its sentences, its tables and the points of its figures' lines."""
+    shown, real = [], Presenter.__call__
+
+    def show(presenter, name, thing, *about):
+        lines = [line for ax in getattr(thing, "axes", []) for line in ax.lines]
+        points = [line.get_xydata().tobytes() for line in lines]
+        shown.append(thing.markdown() if isinstance(thing, Table) else points)
+        if saves:
+            real(presenter, name, thing, *about)
+
+    with (
+        patch.object(Presenter, "__call__", show),
+        patch.object(Presenter, "say", lambda _, text, given=True: shown.append(text) or text),
+    ):
+        exec(cell.source, namespace)
+    return shown
+
+
 def execute(path, target, parameters):
-    run_cells(notebooks.read(path), parameters | {"workers": 1})
+    run_cells(notebooks.read(path), parameters | {"workers": 1}, twice=True)
 
 
 if __name__ == "__main__":

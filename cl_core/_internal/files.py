@@ -13,7 +13,7 @@ CHECKOUT = None if (PACKAGE / "shipped").is_dir() else PACKAGE.parent
 
 
 def shipped(name: str) -> Path:
-    """The `notebooks` or `results` that came with the package."""
+    """The `notebooks`, `results`, `docs` or `figures` that came with the package."""
     return (CHECKOUT or PACKAGE / "shipped") / name
 
 

@@ -47,6 +47,7 @@ MOVED = {
     "report.diagrams": "teaching.diagrams",
     "report.exercises": "teaching.exercises",
     "report.explorer": "teaching.explorer",
+    "report.explorer:Explorer": "teaching.widget_explorer",
     "report.imbalance": "11 14",
     "report.layouts": "report.paper_tables",
     "report.layouts:compare": "report.compare_runs",

@@ -39,7 +39,8 @@ class Progress:
 
     def update(self, done: float, note: str = "") -> None:
         self.done, self.note, now = min(done, self.total), note, time.monotonic()
-        if self._moving_since is None and done > 0:  # starting up says nothing about it either
+        # The time to start up says nothing about the speed, so it is not counted.
+        if self._moving_since is None and done > 0:
             self._moving_since, self.head_start = now, self.done
         if now - self.drawn_at >= (1.0 if self._shown else QUIET_START):
             self.drawn_at, self._shown = now, True

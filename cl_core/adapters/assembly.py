@@ -82,7 +82,7 @@ class Assembly:
         return self._state
 
     def attach(self, output: Method | Correction) -> int:
-        """Let `output`, another correction of the same method, ride along. Returns its number."""
+        """Let `output`, another correction of this method, share its run. Returns its number."""
         if self._state is not None:
             raise InputError("Attach corrections before the first call of observe.")
         output.check(self.training)
@@ -90,7 +90,7 @@ class Assembly:
         if method_name(base) != method_name(self.method):
             raise InputError(
                 f"This learner trains {method_name(self.method)}, so {method_name(output)} "
-                "cannot ride on it. Give that a learner of its own."
+                "cannot share its training. Give that a learner of its own."
             )
         self.outputs.append(output)
         self.temperatures.append(1.0)
@@ -228,7 +228,8 @@ class Assembly:
             self._mid_step = False
         if self.device.type == "cpu":  # elsewhere the answer is read at the next prediction
             self.state.check_finite()
-        if self.state.step == 10 and self.state.ignored:  # by now it has surely replayed
+        # By its tenth step a method has replayed, and so has used every setting that it will.
+        if self.state.step == 10 and self.state.ignored:
             names = " and ".join(sorted(self.state.ignored))
             warnings.warn(f"{method_name(self.method)} does not apply {names}.", stacklevel=4)
 

@@ -46,7 +46,7 @@ class Predictor(Assembly):
     def calibrate(self, images: Any, labels: Any, output: int = 0) -> float:
         """Fit and return a temperature, which changes confidence but no decision.
 
-        Label smoothing leaves OBC's probabilities far too timid to compare with a threshold.
+        Label smoothing leaves OBC's probabilities far too low to compare with a threshold.
 
         Args:
             images, labels: Examples that the learner has not observed.
@@ -87,7 +87,8 @@ class Predictor(Assembly):
         memory = self.state.memory
         x = memory.x[: min(len(memory), CHUNK)] if len(memory) else self._example + 1
         for output, chosen in enumerate(self.outputs):
-            cheap = output if getattr(chosen, "online", False) else None  # BC would be fitted
+            # A layer such as BC's would have to be fitted first, so the method's own is checked.
+            cheap = output if getattr(chosen, "online", False) else None
             logits = self._logits(self._embedded(x, None, cheap), self.output_layer(cheap))
             if logits.softmax(1).isnan().any():
                 raise DivergedError(f"The predictions are not finite after step {self.state.step}.")

@@ -94,7 +94,7 @@ def make_parser() -> argparse.ArgumentParser:
     sub = command("init", "make editable copies of the notebooks")
     sub.add_argument("folder", type=Path, metavar="DIR")
 
-    sub = command("html", "render executed notebooks as linked HTML pages")
+    sub = command("html", "build the notebooks and the docs as one web site")
     sub.add_argument("folder", type=Path, nargs="?", metavar="DIR", help="default: our own")
     sub.add_argument("--output", type=Path, metavar="DIR", help="default: build/html")
     return parser

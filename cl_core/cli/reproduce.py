@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 import time
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import suppress
@@ -12,14 +11,15 @@ from typing import Any
 import psutil
 
 from cl_core._internal.errors import InputError, StudyError, SweepError
-from cl_core._internal.files import CHECKOUT, workspace
+from cl_core._internal.files import CHECKOUT, shipped, workspace
 from cl_core._internal.progress import Progress
 from cl_core.cli.arguments import executor_of, study_parameters
 from cl_core.report import SCORES, comparison, paper_table
+from cl_core.report.index import index, with_findings
 from cl_core.report.presenter import DEMO
 from cl_core.report.tables import Table, write_text
 from cl_core.study import notebooks
-from cl_core.study.demo import SAMPLE
+from cl_core.study.demo import DEMO_MEMORIES, SAMPLE
 from cl_core.study.grid import Runs
 from cl_core.study.parameters import assigned
 from cl_core.study.profiles import Study
@@ -56,13 +56,6 @@ def reproduce(names: list[str], output: Path | None, publish: bool, **parameters
 
     if study.profile == "paper":
         print(study.estimate(study.grids), flush=True)
-    failures = []
-    try:
-        # One sweep for all the notebooks, so that they share trajectories and fill every core.
-        study.fill(study.grids)
-    except SweepError as error:
-        failures.append(str(error))
-
     shown: dict[str, Any] = {"profile": study.profile, "train": False, "output": str(figures)}
     shown["per_class"] = study.per_class
     if not publish:  # published tables show every record, however narrow this call was
@@ -70,7 +63,18 @@ def reproduce(names: list[str], output: Path | None, publish: bool, **parameters
     if study.methods:
         shown["methods"] = [*study.methods]
     workers = min(count_workers(study.workers or None), 4)
-    broken = _execute(paths, root / "notebooks", shown, workers)
+    failures = []
+    broken: dict[Path, str] = {}
+    # In the demo the first notebook goes ahead, so that there is soon something to look at.
+    for stage in [paths[:1], paths[1:]] if study.is_demo and len(paths) > 1 else [paths]:
+        try:
+            # One sweep for all the notebooks, so that they share trajectories and fill every core.
+            study.fill(declared(stage, **parameters).grids)
+        except SweepError as error:
+            failures.append(str(error))
+        broken |= _execute(stage, root / "notebooks", shown, workers)
+        if stage[-1] != paths[-1] and not broken:
+            print(f"{stage[0].stem} is ready. Its figures are in {_shown(figures)}.", flush=True)
     failures += [f"{path.name} failed: {cause}" for path, cause in broken.items()]
     if not study.is_demo:
         comparison.write(evidence_store(), figures)
@@ -80,12 +84,20 @@ def reproduce(names: list[str], output: Path | None, publish: bool, **parameters
         for path in paths:
             if path not in broken and path.parent == workspace() / "notebooks":
                 notebooks.write_back(root / "notebooks" / path.name, path)
+    # Published figures come from the committed notebooks, whichever of them ran this time.
+    executed = sorted((shipped("notebooks") if publish else root / "notebooks").glob("*.ipynb"))
+    write_text(figures / "README.md", index({p.stem: notebooks.read(p) for p in executed}, figures))
 
     summary = _demo_summary(study) if study.is_demo else comparison.headline(evidence_store())
     print(f"\n{summary}\n" if summary.rows else "")
     print(
         f"Figures and tables: {_shown(figures)}\nExecuted notebooks: {_shown(root / 'notebooks')}"
     )
+    if study.is_demo:
+        print(
+            "These are one seed on a small sample. The verdict of the runs on the real datasets is "
+            f"in {_shown(shipped('notebooks') / '17_does_it_reproduce.ipynb')}"
+        )
     if failures:
         raise StudyError("\n".join(failures))
 
@@ -97,7 +109,7 @@ def _execute(
     broken, pool, earlier = {}, ThreadPoolExecutor(workers), psutil.Process().children()
     running: dict[Future, Path] = {}
     try:
-        # Backwards, because the last notebook trains for itself and so takes longest.
+        # Backwards, because the later notebooks train for themselves and so take longest.
         running = {
             pool.submit(notebooks.execute, p, folder / p.name, _taken_by(p, parameters)): p
             for p in paths[::-1]
@@ -131,22 +143,15 @@ def _demo_summary(study: Study) -> Table:
         for grid in study.grids
         for experiment in grid
         if experiment.dataset == SAMPLE
-        and experiment.backbone is None
+        and experiment.backbone == "mlp"
+        and (experiment.lr, experiment.tasks) == (None, None)
+        and experiment.memory != DEMO_MEMORIES[0]
         and experiment.per_class == (study.per_class or None)
         and experiment.config()["method"] in ("er", "mro", "er+bc", "er+obc")
         and (experiment.memory != 0 or not grid.live)
     ]
     runs = Runs(whole, scratch_store(), study.hint)
     return paper_table(DEMO, runs, SCORES)
-
-
-def with_findings(readme: str, figures: Path) -> str:
-    """The README, with `figures/NAME.md` between each `<!-- NAME -->` and `<!-- /NAME -->`."""
-
-    def filled(block: re.Match[str]) -> str:
-        return block[1] + (figures / f"{block[2]}.md").read_text(encoding="utf-8") + block[3]
-
-    return re.sub(r"(<!-- (\w+) -->\n).*?(<!-- /\2 -->)", filled, readme, flags=re.DOTALL)
 
 
 def _shown(path: Path) -> str:

@@ -58,7 +58,8 @@ class AOBC(OBC):
     def step(self, state: State, classifier: Classifier, memory: MemoryView) -> None:
         super().step(state, classifier, memory)
         if len(state.memory):
-            features, _ = memory.draw(self.batch_size)  # the same draw, so no second pass
+            # This is the draw that OBC's step has used, so it needs no second pass.
+            features, _ = memory.draw(self.batch_size)
             rate = 1 / min(state.step, CENTRE_STEPS)
             classifier.get_buffer("centre").lerp_(features.mean(0), rate)
 

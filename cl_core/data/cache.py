@@ -26,7 +26,8 @@ def write(dataset: Dataset, folder: Path) -> None:
             with atomically(folder / f"{part}-{field}.npy") as file:
                 np.save(file, getattr(getattr(dataset, part), field))
     facts = {name: getattr(dataset, name) for name in _FACTS} | dataset.derived()
-    with atomically(index) as file:  # last, so that it vouches for the rest
+    # The index is written last, so that its presence shows the other files to be whole.
+    with atomically(index) as file:
         file.write(json.dumps(facts).encode())
 
 

@@ -1,7 +1,7 @@
 """What `Learner` asks of a correction.
 
 A correction pairs a method with an output layer of its own. It reads the features and the
-memory and changes neither, so any number of corrections can ride on one training run.
+memory and changes neither, so any number of corrections can share one training run.
 """
 
 from dataclasses import dataclass, field

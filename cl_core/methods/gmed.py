@@ -22,8 +22,8 @@ class GMED(ER):
 
     Args:
         smoothing: As in `ER`.
-        stride: The size of an edit, for pixels in 0..1. The authors' 0.1 forgets most of
-            FashionMNIST (notebook 05).
+        stride: The size of an edit, for pixels in 0..1. With the authors' 0.1, the learner
+            forgets most of FashionMNIST (notebook 05).
         penalty: How strongly an edit also lowers the image's own loss.
     """
 

@@ -56,7 +56,8 @@ class OCS(CBRS):
             state.update(self.loss(state, state.augment(chosen), state.augment(replayed)))
         for label, row in zip(*np.unique(new.labels, return_index=True), strict=True):
             if not state.memory.stored[label] and label not in new.labels[rows]:
-                rows.append(int(row))  # or a class could be shut out for good
+                # Without this, a class that has no stored example might never get one.
+                rows.append(int(row))
         self.populate(state, new[rows])
 
     def loss(self, state: State, new: Batch, replayed: Batch) -> Tensor:

@@ -64,7 +64,8 @@ class SRDA(SLDA):
         for label in counts.nonzero()[:, 0]:
             each = self.own / (counts[label] + len(shared))  # the weight of one example
             own = scatters[label].double()
-            own += 1e-6 * own.diag().diag()  # or rounding could leave it indefinite
+            # Rounding could otherwise leave the matrix with a negative eigenvalue.
+            own += 1e-6 * own.diag().diag()
             root = torch.linalg.cholesky((1 - each * counts[label]) * shared + each * own)
             whiteners[label] = torch.linalg.solve_triangular(root, identity, upper=False).T
         offsets = torch.zeros(len(counts)).where((counts > 0) | ~counts.any(), -torch.inf)

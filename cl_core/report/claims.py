@@ -77,7 +77,8 @@ def _obc(**options: float) -> str:
 
 
 _OVER_MEMORY_ONLY = better(ALL_SIZES, ("er+obc", "gdumb"), ("er+obc", "mro"))
-_OVER_ACE = better(ALL_SIZES[1:], ("er+obc", "ace"))  # the paper calls the smallest a tie
+# The paper calls the smallest memory a tie, so it makes no claim there.
+_OVER_ACE = better(ALL_SIZES[1:], ("er+obc", "ace"))
 _DIMINISHING: list[Contrast] = [
     [(2, (*p, "er+obc")), (-1, (*p, _obc(batch_size=10))), (-1, (*p, _obc(batch_size=200)))]
     for p in FIGURE2

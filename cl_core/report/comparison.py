@@ -3,6 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -13,7 +14,7 @@ from cl_core.report.labels import (
     METRICS,
 )
 from cl_core.report.paper_tables import paper_table
-from cl_core.report.plots import crop_intervals
+from cl_core.report.statistics import ENOUGH, margin_for
 from cl_core.report.style import PALETTE, save_figure, styled
 from cl_core.report.tables import Table, to_csv, write_text
 from cl_core.report.verdicts import Evidence, cells_table, comparison, counts_table
@@ -40,31 +41,26 @@ def headline(store: Store, datasets: list[str] | None = None) -> Table:
 
 
 def parity_figure(frame: pd.DataFrame) -> Figure:
-    """Points on the diagonal agree. Bars are 95% intervals, and hollow points are single runs."""
+    """Our mean less the paper's in each cell, against the paper's, with the margin in grey."""
     figure = Figure(figsize=(10.5, 3.9), layout="constrained")
     handles = {}
     for ax, metric in zip(figure.subplots(1, 3), METRICS, strict=False):
-        cells = frame[(frame["metric"] == metric) & (frame["ours_runs"] > 0)]
+        cells = frame[(frame["metric"] == metric) & (frame["ours_runs"] > 0) & frame["distinct"]]
+        span = np.linspace(0, 60 if metric == "bias" else 100, 121)
+        margin = np.array([margin_for(metric, value) for value in span])
+        handles["Margin"] = ax.fill_between(span, -margin, margin, color="0.9", linewidth=0)
         for (dataset, name), colour, marker in zip(
             DATASETS.items(), PALETTE, "osD^vP", strict=False
         ):
-            for several, rows in cells[cells["dataset"] == dataset].groupby(cells["ours_runs"] > 1):
-                bars = ax.errorbar(
-                    *(rows["mean"], rows["ours_mean"], rows["ours_ci95"].fillna(0), rows["ci95"]),
-                    fmt=marker,
-                    color=colour,
-                    markerfacecolor=colour if several else "none",
-                    markersize=5,
-                    elinewidth=0.8,
-                )
-                handles[f"{name}, {'n > 1' if several else 'n = 1'}"] = bars
-        crop_intervals(ax)
-        low, high = (f([*ax.get_xlim(), *ax.get_ylim()]) for f in (min, max))
-        ax.axline((0, 0), slope=1, color="0.6", linewidth=0.8, zorder=0)
-        ax.set(xlim=(low, high), ylim=(low, high), aspect="equal", title=METRICS[metric])
-        ax.set(xlabel="Published (n = 15)", ylabel="Ours")
-    if handles:
-        figure.legend(handles.values(), handles, loc="outside lower center", ncols=6)
+            ours = cells[cells["dataset"] == dataset]
+            for enough, rows in ours.groupby(ours["ours_runs"] >= ENOUGH):
+                style = {"color": colour, "markerfacecolor": colour if enough else "none"}
+                label = f"{name}, n {'≥' if enough else '<'} {ENOUGH}"
+                (handles[label],) = ax.plot(rows["mean"], rows["difference"], marker, ms=5, **style)
+        ax.axhline(0, color="0.5", linewidth=0.8)
+        ax.set(xlim=span[[0, -1]], title=METRICS[metric])
+        ax.set(xlabel="Published mean (n = 15)", ylabel="Our mean less the published one")
+    figure.legend(handles.values(), handles, loc="outside lower center", ncols=4)
     return figure
 
 
@@ -105,7 +101,9 @@ def _page(frame: pd.DataFrame, claims: Table) -> str:
         "and [comparison.csv](comparison.csv) has every cell. "
         "This page is generated from the run records.\n",
         "![Our values against the published ones](comparison.png)\n",
-        "Points on the diagonal agree. Bars are 95% intervals; hollow points are single runs.\n",
+        "Each point is a cell, and the grey band is the margin within which a difference would "
+        "not matter. Hollow points rest on fewer than three runs. Notebook 17 draws the "
+        "intervals.\n",
         "## Cells\n",
         counts_table(frame).markdown(),
         "`cl-core plan` lists the missing runs; `cl-core reproduce --profile paper` trains them.\n",

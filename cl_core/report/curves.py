@@ -50,14 +50,13 @@ def results_of(
 
 
 def series(result: Result, window: int = 1) -> dict[str, pd.Series]:
-    """Every curve of a run by its name, indexed by step, as a moving mean of `window` points."""
+    """Every curve of a run by its name, indexed by step, as the mean of its last `window` points.
+
+    A centred mean would make a learner seem to fall before the boundary that causes the fall.
+    """
 
     def moving(steps: Any, values: Any) -> pd.DataFrame:
-        return (
-            pd.DataFrame(values, steps, dtype=float)
-            .rolling(window, center=True, min_periods=1)
-            .mean()
-        )
+        return pd.DataFrame(values, steps, dtype=float).rolling(window, min_periods=1).mean()
 
     parts = [(result.test_curve, ""), ((result.diagnostics or {}).get("losses", {}), "_loss")]
     found = {

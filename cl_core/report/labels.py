@@ -73,7 +73,7 @@ def setting_label(setting: Setting) -> str:
     """A heading for the `setting`, as in `CIFAR-10, memory 1,000`."""
     short = f", {setting.per_class} a class" if setting.per_class else ""
     kind = f", {setting.stream}" if setting.stream else ""
-    kind += ", MLP" if setting.backbone == "mlp" else ""  # the demo sets it beside the CNN
+    kind += ", MLP" if setting.backbone == "mlp" else ""
     kind += f", {setting.variant}" if setting.variant else ""
     return f"{dataset_label(setting.dataset)}{kind}{short}, memory {setting.memory:,}"
 

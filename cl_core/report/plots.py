@@ -12,11 +12,12 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import offset_copy
 
 from cl_core.report.curves import TITLES, by_seed, results_of
 from cl_core.report.labels import METRICS, method_label
-from cl_core.report.statistics import Estimate
-from cl_core.report.style import literal, look
+from cl_core.report.statistics import ENOUGH, Estimate
+from cl_core.report.style import literal, look, looks
 from cl_core.study.records import Result
 
 ByMethod = Mapping[str, Sequence[Result]]
@@ -57,8 +58,8 @@ def curves(
         metric: `retention`, `bias` or `argmax_bias`, on past examples; `accuracy`, `old_accuracy`,
             `newest_accuracy` or `newest_share`, on test examples; `new_loss` or `stored_loss`; or
             a name that your method gave `state.log`.
-        window: How many neighbouring points are averaged.
-        bands: Shade the 95% interval over the seeds.
+        window: Each point is the mean of this many, up to and including itself.
+        bands: Shade the 95% interval over the seeds, where there are at least three.
     """
     import seaborn as sns
 
@@ -68,16 +69,21 @@ def curves(
 
     found = results_of(results) if isinstance(results, pd.DataFrame) else results
     tables = by_seed(found, metric, window)
-    for method, table in tables.items():
-        points, style = table.stack().droplevel(1), look(method) | {"marker": None}
-        style["errorbar"] = interval if bands and table.shape[1] > 1 else None
+    for (method, table), style in zip(tables.items(), looks(tables).values(), strict=True):
+        points, style = table.stack().droplevel(1), style | {"marker": None, "legend": False}
+        style["errorbar"] = interval if bands and table.shape[1] >= ENOUGH else None
         style["label"] = legend_label(method, table.columns)
-        sns.lineplot(x=points.index, y=points.to_numpy(), ax=ax, err_kws={"lw": 0}, **style)
+        style["err_kws"] = {"lw": 0, "alpha": 0.2 if len(tables) < 3 else 0.1}
+        sns.lineplot(x=points.index, y=points.to_numpy(), ax=ax, **style)
     name = "accuracy" if metric == "anytime" else metric
     if tables:
-        ax.legend(title="Bands: 95% intervals" if ax.collections else None, title_fontsize=8)
+        notes = [f"Mean of the last {window} points."] * (window > 1)
+        notes += ["Bands: 95% intervals."] * bool(ax.collections)
+        legend_below(ax, " ".join(notes))
         _mark_tasks(ax, found[next(iter(tables))][0])
-        top = 1.25 * max(table.mean(axis=1).max() for table in tables.values())
+        # The first few points are an untrained network's, and would set the scale for the rest.
+        settled = (table.iloc[len(table) // 40 :] for table in tables.values())
+        top = 1.25 * max(table.mean(axis=1).max() for table in settled)
         if name in TITLES:  # none of ours is negative, and a wide band must not squash the lines
             ax.set_ylim(0, 100 if "(%)" in TITLES[name] else top or 1)
     ax.set(xlabel="Step (grey lines: new task)", ylabel=TITLES.get(name, literal(name)))
@@ -106,24 +112,40 @@ def share_bars(
     shares: Mapping[str, tuple[np.ndarray, Sequence[Result]]],
     truth: np.ndarray,
 ) -> None:
-    """Each method's `shares` by class, in order of arrival, against the `truth`."""
+    """Each method's `shares` in order of arrival, against the `truth`, summed by `class_groups`."""
     order, width = _stream_order(first), 0.84 / len(shares)
-    at = np.arange(len(order))
-    for index, (method, (share, runs)) in enumerate(shares.items()):
-        style, label = look(method), legend_label(method, runs)
-        if len(order) > MAX_NAMED_CLASSES:
-            ax.plot(at, share[order], **style, markersize=0, linewidth=1.1, label=label)
-        else:
-            hatch = None if style["linestyle"] == "-" else "////"
-            offset = (index - (len(shares) - 1) / 2) * width
-            colours = {"facecolor": style["color"], "edgecolor": "white", "linewidth": 0}
-            ax.bar(at + offset, share[order], width, hatch=hatch, label=label, **colours)
-    edges = np.arange(len(order) + 1) - 0.5
-    ax.stairs(truth, edges, baseline=None, color="black", linestyle=":", label="True share")
-    _name_classes(ax.xaxis, first)
-    ax.set_xlabel("Class, in order of arrival")
-    ax.set_ylim(0, ax.get_ylim()[1] * 1.15)
-    ax.legend()
+    kind, groups = class_groups(first)
+    at, truth = np.arange(len(groups)), truth[np.argsort(order)]
+    for index, (method, style) in enumerate(looks(shares).items()):
+        share, runs = shares[method]
+        ax.bar(
+            at + (index - (len(shares) - 1) / 2) * width,
+            [share[group].sum() for group in groups],
+            width,
+            hatch={"-": None, "--": "////", ":": "...."}[style["linestyle"]],
+            label=legend_label(method, runs),
+            facecolor=style["color"],
+            edgecolor="white",
+            linewidth=0,
+        )
+    heights, edges = [truth[group].sum() for group in groups], np.arange(len(groups) + 1) - 0.5
+    ax.stairs(heights, edges, baseline=None, color="black", linestyle=":", label="True share")
+    if kind == "Class":
+        _name_classes(ax.xaxis, first)
+    else:
+        ax.set_xticks(at[:: 1 + len(at) // 15], at[:: 1 + len(at) // 15] + 1)
+    ax.set_xlabel(f"{kind}, in order of arrival")
+    legend_below(ax, drop=75 if kind == "Class" else 32)
+
+
+def class_groups(result: Result) -> tuple[str, list[np.ndarray]]:
+    """What one bar stands for, and each bar's classes. Many classes are too many for a bar each."""
+    order, tasks = _stream_order(result), result.record["stream"]["tasks"]
+    if len(order) <= MAX_NAMED_CLASSES:
+        return "Class", list(order[:, None])
+    if len(tasks) > 1:
+        return "Task", [np.array(task) for task in tasks]
+    return "Tenth of the classes", np.array_split(order, 10)
 
 
 def confusion(ax: Axes, results: Sequence[Result]) -> Axes:
@@ -165,16 +187,38 @@ def task_accuracy(ax: Axes, results: Sequence[Result]) -> Axes:
 
 
 def scores(ax: Axes, results: ByMethod, metric: str = "accuracy") -> Axes:
-    """One point for each method, with its 95% interval."""
+    """Each method's mean with its 95% interval, and a small dot for each of its runs."""
     for row, (method, runs) in enumerate(results.items()):
-        value = Estimate.of(getattr(run, metric) for run in runs)
-        ax.errorbar(value.mean, row, xerr=np.nan_to_num(value.ci95), **look(method), capsize=3)
+        values, style = [getattr(run, metric) for run in runs], look(method)
+        value = Estimate.of(values)
+        ax.errorbar(value.mean, row, xerr=np.nan_to_num(value.ci95), **style, capsize=3)
+        if value.n > 1:
+            ax.plot(values, np.full(len(values), row + 0.22), ".", color=style["color"], ms=4)
     ax.set_yticks(
         range(len(results)), [legend_label(method, runs) for method, runs in results.items()]
     )
     ax.set(xlabel=METRICS[metric], ylim=(len(results) - 0.5, -0.5))
     ax.grid(axis="y", color="0.92")
     crop_intervals(ax, "x")
+    return ax
+
+
+def pairs(ax: Axes, results: ByMethod, metric: str = "accuracy") -> Axes:
+    """A row for each method, best first, that joins its own score to its score with OBC."""
+    rows = []
+    for method in results:
+        both = on_shared_seeds({m: results.get(m, []) for m in (method, f"{method}+obc")})
+        if all(both.values()):
+            means = [np.mean([getattr(run, metric) for run in runs]) for runs in both.values()]
+            rows.append([legend_label(method, both[method]), *means])
+    frame = pd.DataFrame(rows, columns=["name", "own", "obc"]).sort_values("own")
+    ax.hlines(frame["name"], frame["own"], frame["obc"], color="0.6", linewidth=1.2)
+    for column, method, label in [("own", "er", "Own classifier"), ("obc", "er+obc", "With OBC")]:
+        style = look(method)
+        ax.plot(frame[column], frame["name"], style["marker"], color=style["color"], label=label)
+    ax.set_xlabel(METRICS[metric])
+    ax.grid(axis="y", color="0.94")
+    legend_below(ax)
     return ax
 
 
@@ -210,31 +254,30 @@ def on_shared_seeds(results: Mapping[Key, Sequence[Result]]) -> dict[Key, list[R
 
 
 def before_and_after(ax: Axes, results: ByMethod, metric: str = "accuracy") -> Axes:
-    """A line from each method's score to its score with OBC, over the seeds that have both."""
-    paired = {}
+    """A line from each method's score to its score with OBC, over the seeds that have both.
+
+    Thin lines are single seeds.
+    """
     for method in results:
         both = on_shared_seeds({m: results.get(m, []) for m in (method, f"{method}+obc")})
         if all(both.values()):
-            paired[method] = both
-    for index, (method, both) in enumerate(paired.items()):
-        sides = [Estimate.of(getattr(run, metric) for run in runs) for runs in both.values()]
-        errors = np.nan_to_num([side.ci95 for side in sides])
-        means = [side.mean for side in sides]
-        # Side by side, so that the intervals do not hide each other.
-        at = np.array([0, 1]) + 0.3 * (index - (len(paired) - 1) / 2) / len(paired)
-        label = legend_label(method, both[method])
-        ax.errorbar(at, means, errors, **look(method), capsize=3, label=label)
+            by_seed = [sorted(runs, key=lambda run: run.config["seed"]) for runs in both.values()]
+            values = np.array([[getattr(run, metric) for run in runs] for runs in by_seed])
+            style, label = look(method), legend_label(method, both[method])
+            ax.errorbar([0, 1], values.mean(1), **style, label=label, zorder=3)
+            ax.plot([0, 1], values, color=style["color"], linewidth=0.5, alpha=0.3)
     ax.set_xticks([0, 1], ["Own classifier", "OBC's classifier"])
     ax.set(xlim=(-0.3, 1.3), ylabel=METRICS[metric])
     if ax.containers:
-        ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.1), ncols=2)
-        crop_intervals(ax)
+        has_seeds = len(ax.lines) > 2 * len(ax.containers)
+        legend_below(ax, "Thin lines are single seeds." * has_seeds, drop=18)
     return ax
 
 
 def crop_intervals(ax: Axes, axis: str = "y") -> None:
     """Let very wide intervals, as two seeds give, run off the axes instead of squashing them."""
-    sharing = getattr(ax, f"get_shared_{axis}_axes")().get_siblings(ax)  # one range serves them all
+    # Panels that share this axis need one range that suits them all.
+    sharing = getattr(ax, f"get_shared_{axis}_axes")().get_siblings(ax)
     lines = [bars[0] for panel in sharing for bars in panel.containers]
     means = np.concatenate([[], *(getattr(line, f"get_{axis}data")() for line in lines)])
     if len(means := means[np.isfinite(means.astype(float))]):
@@ -245,13 +288,23 @@ def crop_intervals(ax: Axes, axis: str = "y") -> None:
         ax.set(**{f"{axis}lim": (low - margin, high + margin)})
 
 
+def legend_below(ax: Axes, title: str = "", drop: float = 32) -> None:
+    """A legend `drop` points under the axes, where it covers no data."""
+    labels, inches = ax.get_legend_handles_labels()[1], ax.bbox.width / ax.figure.dpi
+    columns = max(1, int(inches / (0.5 + 0.055 * max(map(len, labels)))))
+    below = offset_copy(ax.transAxes, ax.get_figure(), y=-drop, units="points")  # type: ignore[arg-type]
+    place: dict[str, Any] = {"bbox_to_anchor": (0.5, 0), "bbox_transform": below}
+    ax.legend(loc="upper center", **place, ncols=columns, columnspacing=1, title=title or None)
+
+
 def one_legend(figure: Figure) -> None:
     """One legend for each row of panels, to its right."""
     for ax in figure.axes:
         spec = ax.get_subplotspec()
         if (legend := ax.get_legend()) and spec and spec.is_last_col():
+            title = legend.get_title().get_text().replace(". ", ".\n") or None
             # Long handles, or a marker hides whether its line is dashed.
-            ax.legend(loc="center left", bbox_to_anchor=(1.02, 0.5), handlelength=4)
+            ax.legend(loc="center left", bbox_to_anchor=(1.02, 0.5), handlelength=4, title=title)
         elif legend:
             legend.remove()
 

@@ -2,8 +2,9 @@
 
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from itertools import cycle
 from pathlib import Path
 from typing import Any, Literal
 
@@ -53,6 +54,7 @@ RC: Any = {
     "legend.frameon": False,
     "legend.fontsize": 8.5,
     "lines.linewidth": 1.6,
+    "legend.title_fontsize": 8,
     "figure.constrained_layout.use": True,
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
 }
@@ -70,6 +72,18 @@ def look(method: str) -> dict[str, Any]:
     index, marker = _LOOKS.get(base, (6 + zlib.crc32(base.encode()) % 6, "*"))
     dash = "-" if base == method else ":" if name.endswith("+aobc") else "--"
     return {"color": PALETTE[index], "marker": marker, "linestyle": dash}
+
+
+def looks(methods: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """The `look` of each of the `methods`. One that would repeat another's gets a free colour."""
+    found = {method: look(method) for method in methods}
+    free = cycle([c for c in PALETTE if all(c != s["color"] for s in found.values())] or PALETTE)
+    drawn = set()
+    for style in found.values():
+        if (style["color"], style["linestyle"]) in drawn:
+            style["color"] = next(free)
+        drawn.add((style["color"], style["linestyle"]))
+    return found
 
 
 def literal(text: str) -> str:

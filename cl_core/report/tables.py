@@ -16,6 +16,10 @@ from cl_core._internal.errors import InputError
 from cl_core._internal.files import atomically
 from cl_core.report.labels import MARKS
 
+#: The characters that fit beside JupyterLab's file browser in a window of 1,280 pixels. A wider
+#: table is shown in several parts, which all repeat the rows' names.
+WIDTH = 110
+
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"}
 _LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
@@ -53,7 +57,8 @@ class Table:
         for mark, meaning in MARKS.items():
             remark = f"{mark} {meaning}"
             if remark not in self.note and any(mark in cell for row in self.rows for cell in row):
-                self.note = f"{remark} {self.note}".strip()  # first: a note may end in a command
+                # The remark goes first, because a note may end in a command to copy.
+                self.note = f"{remark} {self.note}".strip()
 
     @classmethod
     def of(
@@ -111,23 +116,40 @@ class Table:
         return "\n".join(lines) + "\n"
 
     def _repr_html_(self) -> str:
-        frame = self._frame(_html, "<b>%s</b>")
+        frame, blocks = self._frame(_html, "<b>%s</b>"), self._blocks()
         # The same table must give the same text, or every run would change the notebooks.
-        name = f"{zlib.crc32(self.markdown().encode()):x}"
-        styled = Styler(frame, uuid=name, cell_ids=False).hide()
-        styled.set_table_attributes('style="margin-left:0;table-layout:auto"')
-        styled.set_table_styles(
-            [
-                {"selector": "td", "props": "white-space: nowrap"},
-                {"selector": "th[colspan]", "props": "text-align: center"},
-                *(
-                    {"selector": f".col{i}", "props": "text-align: left; white-space: normal"}
-                    for i in range(self.stubs)
-                ),
-            ]
-        )
-        table = styled.to_html()
-        return f"<p>{_html(self.caption)}</p>{table}<p><small>{_html(self.note)}</small></p>"
+        name, tables = f"{zlib.crc32(self.markdown().encode()):x}", ""
+        for number, block in enumerate(blocks):
+            part = frame.iloc[:, [*range(min(self.stubs, len(self.columns))), *block]]
+            styled = Styler(part, uuid=f"{name}{number}", cell_ids=False).hide()
+            styled.set_table_attributes('style="margin-left:0;table-layout:auto"')
+            styled.set_table_styles(
+                [
+                    {"selector": "td", "props": "white-space: nowrap"},
+                    {"selector": "th[colspan]", "props": "text-align: center"},
+                    *(
+                        {"selector": f".col{i}", "props": "text-align: left; white-space: normal"}
+                        for i in range(self.stubs)
+                    ),
+                ]
+            )
+            tables += styled.to_html()
+        return f"<p>{_html(self.caption)}</p>{tables}<p><small>{_html(self.note)}</small></p>"
+
+    def _blocks(self) -> list[list[int]]:
+        """The columns after the stubs, in runs that each fit a notebook. A group stays whole."""
+        widths = [
+            2 + max(map(len, ["", *heading.split(), *(row[i] for row in self.rows)]))
+            for i, (_, heading) in enumerate(self.columns)
+        ]
+        room = WIDTH - sum(min(width, WIDTH // 4) for width in widths[: self.stubs])
+        blocks: list[list[int]] = [[]]
+        for _, run in groupby(range(self.stubs, len(widths)), lambda i: self.columns[i][0] or i):
+            group = list(run)
+            if blocks[-1] and sum(widths[i] for i in blocks[-1] + group) > room:
+                blocks.append([])
+            blocks[-1] += group
+        return blocks
 
     def __repr__(self) -> str:
         """Plain text in ASCII signs, for any terminal."""

@@ -169,7 +169,8 @@ class _Walk:
 
     def library_function(self, function: FunctionType, closure: list[Any]) -> Iterator[Any]:
         yield first_home(function.__module__, function.__qualname__), function.__qualname__
-        yield getattr(function, "__wrapped__", None)  # as under @torch.no_grad()
+        # A decorator such as @torch.no_grad() hides the real function here.
+        yield getattr(function, "__wrapped__", None)
         plain = (*_ATOMS, FunctionType, tuple)
         yield [value for value in closure if isinstance(value, plain)]
         # One that a library made for the user holds the user's choices, beside its own caches.
@@ -199,7 +200,8 @@ class _Walk:
             or isinstance(thing, np.ufunc)
         ):
             yield getattr(thing, "__name__", None)
-            owner, hides_state = getattr(thing, "__self__", None), True  # as in `table.get`
+            # A bound method such as `table.get` depends on the contents of its owner.
+            owner, hides_state = getattr(thing, "__self__", None), True
             is_library = isinstance(owner, type) and not self.is_own(owner)
             if not (owner is None or isinstance(owner, ModuleType) or is_library):
                 yield self.attempt(owner)

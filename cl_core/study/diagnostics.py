@@ -58,6 +58,7 @@ class Diagnostics:
             logits.register_hook(self._add)
 
     def _add(self, gradient: Tensor) -> None:
-        if self.learner.state.updating:  # and not merely looking ahead, or scoring
+        # A method's trial steps and scoring passes have gradients too, which must not count.
+        if self.learner.state.updating:
             self.sums[0] += gradient.clamp(min=0).sum(0)
             self.sums[1] -= gradient.clamp(max=0).sum(0)

@@ -176,7 +176,8 @@ class Experiment:
 
         Args:
             protocol: `"obc"`, `"gsa"` or `"gsa-light"`.
-            *arguments, **settings: As for `Experiment`. They override the protocol's.
+            *arguments: As for `Experiment`.
+            **settings: As for `Experiment` too. They override the protocol's.
         """
         return cls(*arguments, **NAMED[one_of("protocol", protocol, NAMED)] | settings)
 
@@ -263,7 +264,8 @@ class Experiment:
         if self.keeps_order or self.order:
             defaults = defaults | {"tasks": 1}
         if defaults["backbone"] == "mlp" and not self.base_method.trains:
-            defaults = defaults | {"backbone": "identity"}  # or it would see random features
+            # A method that never trains would otherwise see the MLP's random features.
+            defaults = defaults | {"backbone": "identity"}
         given = {field.name: getattr(self, field.name) for field in fields(self)}
         is_tuned = is_pretrained(self.backbone) and not self.freeze
         given["optimiser"] = optimiser_for(self.optimiser, self.lr, is_tuned)

@@ -41,7 +41,8 @@ FIRST_FORMAT = {
     "precision": "float32",
 }
 _COLUMNS = ("dataset", "memory", "seed", "tasks", "lr", "backbone", "data", "code", "key", "bias")
-_DESCRIPTIVE = ("method", "options")  # they only spell out what `parts` holds
+# These only spell out what `parts` already holds, so a key leaves them out.
+_DESCRIPTIVE = ("method", "options")
 
 
 def key_of(config: dict[str, Any]) -> str:

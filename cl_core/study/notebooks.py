@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +68,7 @@ def write_back(executed: Path, target: Path) -> None:
     notebook.cells = [cell for cell, tags in tagged if "injected-parameters" not in tags]
     notebook.metadata = read(target).metadata
     for cell in notebook.cells:
-        cell.metadata = {"tags": cell.metadata.tags} if cell.metadata.get("tags") else {}
+        cell.metadata = {k: cell.metadata[k] for k in ("jupyter", "tags") if cell.metadata.get(k)}
     for count, cell in enumerate((c for c in notebook.cells if c.cell_type == "code"), start=1):
         cell.execution_count = count
         cell.outputs = [o for o in cell.outputs if not o.get("metadata", {}).get("progress")]
@@ -79,6 +78,11 @@ def write_back(executed: Path, target: Path) -> None:
                 output.execution_count = count
     with atomically(target) as file:
         file.write(nbformat.writes(notebook).encode() + b"\n")
+
+
+def relinked(text: str) -> str:
+    """A notebook's `text` for a folder that has `docs` and `figures` inside it, not beside it."""
+    return re.sub(r"\]\(\.\./(docs|figures)/", r"](\1/", text)
 
 
 def copy_to(folder: Path) -> tuple[list[Path], list[Path]]:
@@ -91,5 +95,7 @@ def copy_to(folder: Path) -> tuple[list[Path], list[Path]]:
         if target.exists():
             kept.append(target)
         else:
-            made.append(shutil.copyfile(source, target))
+            with atomically(target) as file:
+                file.write(relinked(source.read_text(encoding="utf-8")).encode())
+            made.append(target)
     return made, kept

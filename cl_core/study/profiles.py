@@ -11,7 +11,7 @@ from cl_core._internal.files import workspace
 from cl_core.adapters.names import as_method, wrapped
 from cl_core.data.catalogue import CATALOGUE
 from cl_core.study import parameters
-from cl_core.study.demo import SAMPLE, shortened, stand_ins
+from cl_core.study.demo import SAMPLE, stand_ins
 from cl_core.study.experiment import Experiment
 from cl_core.study.grid import Grid, Runs
 from cl_core.study.protocol import PAPER_SEEDS
@@ -101,9 +101,8 @@ class Study:
         `rows` lets the notebook's `methods` parameter change this grid. Each of the user's methods
         gets a row with each of these endings, such as `""` and `"+obc"`.
 
-        The demo swaps the datasets for the embedded sample. ER and its corrections see all of
-        it. Other methods see a shorter stream with the MLP, and ER beside them, unless `demo` is
-        "whole". "mlp" gives every method the shorter stream, "long tail" a long-tailed one, and
+        The demo swaps the datasets for the embedded sample, and the network for an MLP. With a
+        `demo` of "mlp" it trains on half of the sample, and with "long tail" on a long-tailed part.
         "skip" leaves the grid out of the demo.
         """
         if self.is_demo:
@@ -122,8 +121,6 @@ class Study:
             for method in methods
             for seed in seeds or range(min(count, max_seeds or count))
         )
-        if self.is_demo and demo == "short":
-            grid = Grid(shortened(grid))
         grid.is_users = bool(rows and self.methods)
         return self._remember(grid, shorten=self.profile != "recorded")
 
@@ -156,7 +153,9 @@ class Study:
     def hint(self) -> str:
         """The command that trains what this notebook lacks."""
         profile = "demo" if self.is_demo else "paper"
-        return " ".join(["cl-core reproduce", *self.notebook.split("_")[:1], "--profile", profile])
+        words = ["cl-core reproduce", *self.notebook.split("_")[:1], "--profile", profile]
+        words += [f"--dataset {dataset}" for dataset in self.datasets]
+        return " ".join(words + [f"--seeds {self.seeds}"] * bool(self.seeds))
 
     def store(self, grid: Grid) -> Store:
         """Where the `grid`'s records go: with the study's evidence, or among scratch results."""

@@ -1,5 +1,6 @@
 import io
 import math
+import re
 
 import numpy as np
 import pandas as pd
@@ -10,20 +11,19 @@ from PIL import Image
 from pytest import approx
 from scipy import stats
 
-from cl_core import Experiment, InputError, run, sweep
+from cl_core import Experiment, InputError, Result, run, sweep
 from cl_core.adapters.names import METHODS
 from cl_core.methods import ER
 from cl_core.report import Table, claims, compare, comparison, method_label, paper_table, plots
+from cl_core.report.curves import series
 from cl_core.report.gaps import GAPS, explain
-from cl_core.report.labels import setting_label
 from cl_core.report.presenter import png
 from cl_core.report.published import published
 from cl_core.report.statistics import Estimate, verdict
-from cl_core.report.style import laid_out, look
+from cl_core.report.style import laid_out, look, looks
 from cl_core.study.grid import Runs
-from cl_core.study.profiles import Study
 from cl_core.study.store import Store
-from cl_core.teaching.explorer import Explorer
+from cl_core.teaching.widget_explorer import Explorer
 from helpers import experiment, toy
 
 
@@ -220,17 +220,6 @@ def test_each_control_of_the_explorer_redraws():
     assert len(set(pictures)) == 5
 
 
-def test_the_demos_two_networks_never_share_a_cell(home):
-    study = Study("demo", per_class=10)  # which makes their streams equally long
-    runs = Runs(study.grid(["cifar10"], ["er", "mir"]), Store(home))
-    labels = [(setting_label(setting), method) for setting, method in runs.cells]
-    assert labels == [
-        ("fashion-mini, 10 a class, memory 100", "er"),
-        ("fashion-mini, MLP, 10 a class, memory 100", "er"),
-        ("fashion-mini, MLP, 10 a class, memory 100", "mir"),
-    ]
-
-
 def test_laying_out_once_crops_as_matplotlib_does_and_leaves_the_figure_free():
     figure, (ax,) = plots.panels(1, size=(3, 2))
     ax.set_ylabel("A label")
@@ -241,3 +230,35 @@ def test_laying_out_once_crops_as_matplotlib_does_and_leaves_the_figure_free():
     figure.savefig(theirs, format="png", dpi=96, bbox_inches="tight")
     assert ours.size == pytest.approx(Image.open(theirs).size, abs=2)
     assert figure.get_layout_engine() is engine
+
+
+def test_the_widgets_start_each_dataset_at_the_papers_memory_with_er_and_obc():
+    explorer = Explorer()
+    for dataset, memory in [("cifar100", 2500), ("tiny-imagenet", 5000), ("cifar10", 1000)]:
+        explorer.dataset.value = dataset
+        assert (explorer.memory.value, explorer.methods.value) == (memory, ("er", "er+obc"))
+
+
+def test_variants_of_a_method_never_look_alike():
+    names = ["er+obc", *(f"er+obc(batch_size={size})" for size in (10, 20, 100))]
+    assert len({(look["color"], look["linestyle"]) for look in looks(names).values()}) == 4
+
+
+def test_a_smoothed_curve_never_falls_before_its_cause():
+    probes = {"step": [1, 2, 3, 4, 5], "accuracy": [90, 90, 90, 30, 30]}
+    result = Result({"test_probes": probes, "metrics": {"retention": None}})
+    assert series(result, window=3)["accuracy"].tolist() == [90, 90, 90, 70, 50]
+
+
+def test_many_classes_are_drawn_task_by_task():
+    result = run(Experiment("cifar100", "er"))
+    ax = plots.class_shares(plots.panels(1)[1][0], {"er": [result]})
+    heights = [bar.get_height() for bar in ax.containers[0]]
+    assert len(heights) == 10 and heights[-1] == pytest.approx(10 * result.newest_share)
+
+
+def test_a_wide_table_is_shown_in_parts_that_all_name_their_rows():
+    frame = pd.DataFrame([["ER", *(f"{n}.0 ± 10.0" for n in range(30, 60))]])
+    parts = Table.of("", frame)._repr_html_().split("<table")[1:]
+    assert len(parts) > 2 and all(">ER<" in part for part in parts)
+    assert re.findall(r">(\d+)\.0 ±", "".join(parts)) == list(map(str, range(30, 60)))

@@ -246,7 +246,7 @@ def test_a_notebook_shows_only_the_rows_that_are_asked_for(path, home, monkeypat
     from cl_core.report import Table, presenter
 
     shown = []
-    monkeypatch.setattr(presenter.Presenter, "__call__", lambda _, __, thing: shown.append(thing))
+    monkeypatch.setattr(presenter.Presenter, "__call__", lambda *given: shown.append(given[2]))
     asked = {"methods": ["ace", "mro"], "train": False, "seeds": 1}
     grids = run_cells(notebooks.read(path), asked)["study"].grids
     assert {type(e.base_method).__name__ for g in grids if g.is_users for e in g} == {"ACE", "MRO"}

@@ -3,19 +3,20 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
+import nbformat
 import psutil
 import pytest
 
 from cl_core import cli
-from helpers import wait_for
+from cl_core.study import notebooks
+from helpers import CHROMIUM, assert_the_explorer_moves, wait_for
 
 playwright = pytest.importorskip("playwright.sync_api")
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on the PATH.")
 
 
@@ -42,7 +43,7 @@ def jupyterlab(folder, scratch):
             info = json.loads(found[0].read_bytes())
             with playwright.sync_playwright() as driver:
                 browser = driver.chromium.launch(executable_path=CHROMIUM, args=["--disable-quic"])
-                page = browser.new_page(viewport={"width": 1300, "height": 1000})
+                page = browser.new_page(viewport={"width": 1280, "height": 1000})
                 page.set_default_timeout(180_000)
                 yield page, f"{info['url']}lab/tree/{{}}?token={info['token']}"
         finally:
@@ -50,24 +51,53 @@ def jupyterlab(folder, scratch):
                 process.kill()
 
 
-def test_run_all_then_move_the_explorer(home, tmp_path):
+def test_run_all_move_the_explorer_and_open_it_again(home, tmp_path):
     cli.main(["init", "class"])
     path = home / "class" / "00_start_here.ipynb"
     path.write_text(path.read_text("utf-8").replace("per_class = 0", "per_class = 20"), "utf-8")
     with jupyterlab(home / "class", tmp_path) as (page, address):
         page.goto(address.format(path.name))
         page.get_by_text("| Idle").wait_for()
+        page.locator(".cl-explorer img").wait_for()  # an untrusted notebook has the still picture
+        assert not page.get_by_text("executor = ").is_visible()
         page.get_by_role("menuitem", name="Run", exact=True).click()
         page.get_by_text("Run All Cells", exact=True).click()
-        picture = page.locator("img.widget-image")
-        picture.wait_for()
-        before = picture.screenshot()
-        page.locator(".widget-slider .noUi-base").click(position={"x": 40, "y": 2})
-        wait_for(lambda: picture.screenshot() != before, seconds=60)
-        assert int(page.locator(".widget-readout").inner_text()) < 60
+        assert_the_explorer_moves(page)
+        page.get_by_text("| Idle").wait_for()
         # Twenty steps teach nothing, and the product says so. Nothing else may be reported.
         errors = page.locator('[data-mime-type="application/vnd.jupyter.stderr"]')
         lines = [line for text in errors.all_text_contents() for line in text.splitlines()]
         assert [
             line for line in lines if not re.search("of chance|warn_if_near_chance", line)
         ] == []
+
+        for command in ("docmanager:save", "kernelmenu:shutdown"):
+            page.evaluate("name => window.jupyterapp.commands.execute(name)", command)
+        page.reload()
+        assert_the_explorer_moves(page)
+
+
+def test_no_table_is_cut_off(home, tmp_path):
+    outputs = [
+        output
+        for path in notebooks.find([])
+        for cell in notebooks.read(path).cells
+        for output in cell.get("outputs", [])
+        if "<table" in output.get("data", {}).get("text/html", "")
+    ]
+    notebook = nbformat.v4.new_notebook(metadata=notebooks.read(notebooks.find([])[0]).metadata)
+    notebook.cells = [nbformat.v4.new_code_cell("table", outputs=[output]) for output in outputs]
+    nbformat.write(notebook, home / "tables.ipynb")
+    command = [Path(sys.executable).with_name("jupyter-trust"), "tables.ipynb"]
+    subprocess.run(
+        command, env=os.environ | {"JUPYTER_DATA_DIR": str(tmp_path / "DATA")}, check=True
+    )
+    with jupyterlab(home, tmp_path) as (page, address):
+        page.goto(address.format("tables.ipynb"))
+        page.locator(".jp-RenderedHTML").nth(len(outputs) - 1).wait_for()
+        assert page.locator(".jp-FileBrowser").is_visible()
+        sizes = page.locator(".jp-RenderedHTML").evaluate_all(
+            "all => all.map(e => [e.scrollWidth, e.clientWidth, e.firstChild.textContent])"
+        )
+    assert len(sizes) == len(outputs) > 40
+    assert [size for size in sizes if not 0 < size[0] <= size[1]] == []

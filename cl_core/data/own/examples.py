@@ -85,7 +85,8 @@ def assemble(name: str, found: Examples, share: float, seed: int, keep_order: bo
         if grouped and (both := sorted(map(str, sides[0] & sides[1]))):
             raise InputError(f"These groups of {name} are in both splits:{listing(both)}")
     else:
-        groups: Sequence[object] = found.groups if grouped else digests  # copies stay together too
+        # Without groups, identical examples still stay on one side of the split.
+        groups: Sequence[object] = found.groups if grouped else digests
         is_test = _choose_test(labels, by_content, groups, share, seed)
     if not is_test.any():
         unit = "groups" if grouped else "different images"

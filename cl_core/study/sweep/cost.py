@@ -1,4 +1,4 @@
-"""What a job costs: roughly, to order a sweep, and in seconds here, to plan one."""
+"""Estimates of a job's cost. A rough one orders a sweep, and one in seconds plans it."""
 
 import math
 import re
@@ -25,7 +25,11 @@ _PER_PIXEL = {"cnn": 0.35, "reduced-resnet18-stride2": 0.7, "resnet18": 4.0, "ml
 
 
 def passes(job: Job) -> tuple[float, float]:
-    """How many images a job trains on, at ER's price, and how many it only looks at."""
+    """A job's estimated work, as two numbers.
+
+    The first is its training, in units of one image trained by ER. The second is the number of
+    images that pass through the network without gradients.
+    """
     experiments = list(job.experiments.values())
     first, settings = experiments[0], experiments[0].settings()
     classes, examples, _ = first.size
@@ -112,7 +116,8 @@ def _speed(backbone: Any, shape: tuple[int, ...], device: str, threads: int) -> 
         for _ in range(5):
             start = time.perf_counter()
             learner.observe(images[:10], [0, 1] * 5)
-            learner.state.check_finite()  # which waits for a GPU
+            # This waits for a GPU to finish, so that the time is the step's.
+            learner.state.check_finite()
             middle = time.perf_counter()
             learner.probabilities(images)
             steps.append(middle - start)

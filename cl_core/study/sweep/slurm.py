@@ -68,7 +68,8 @@ class Slurm(Executor):
             # From inside a job, its own SLURM_ variables would shape the new one.
             cluster = {name: value for name, value in os.environ.items() if "SLURM_CONF" in name}
             with import_module("submitit").helpers.clean_env():
-                os.environ.update(cluster)  # which say where the cluster is
+                # These variables say where the cluster is, so they must survive the cleaning.
+                os.environ.update(cluster)
                 self.jobs.append(self.submitit.submit(_Requeued(fn), *args, **kwargs))
         except Exception as error:
             raise InputError(f"Slurm refused the job: {str(error).strip()}") from None

@@ -1,0 +1,44 @@
+"""The pieces of a sentence that states a result, so that no notebook has to type one."""
+
+from collections.abc import Mapping
+
+from cl_core.report.compare_runs import paired_gain
+from cl_core.report.labels import dataset_label, listed, setting_label
+from cl_core.report.statistics import Estimate
+from cl_core.study.grid import Runs
+
+Found = Mapping[str, Estimate]  #: by the name of a setting
+
+
+def means(runs: Runs, method: str, metric: str) -> dict[str, Estimate]:
+    """The `method`'s mean `metric` in each setting where it has `runs`."""
+    found = (Estimate.of(getattr(run, metric) for run in runs[s, method]) for s in runs.settings)
+    return {name: e for name, e in zip(_names(runs), found, strict=True) if e.n}
+
+
+def differences(runs: Runs, method: str, baseline: str, metric: str) -> dict[str, Estimate]:
+    """The `method`'s `metric` less the `baseline`'s, paired by seed, wherever both have `runs`."""
+    found = (paired_gain(runs[s, method], runs[s, baseline], metric) for s in runs.settings)
+    return {name: e for name, e in zip(_names(runs), found, strict=True) if e.n}
+
+
+def on_each(found: Found, signed: bool = False, digits: int = 1) -> str:
+    """As in `2.9 ± 1.7 (n = 3) on CIFAR-10 and 6.2 (n = 1) on CIFAR-100`."""
+    parts = (f"{estimate.cited(signed, digits)} on {name}" for name, estimate in found.items())
+    return listed(parts, otherwise="(not run)")
+
+
+def beyond_chance(found: Found) -> str:
+    """A sentence that says which of the differences `found` are shown, and which are not."""
+    shown = [name for name, estimate in found.items() if estimate.sign]
+    if not shown:
+        return "These runs are too few or too noisy to show a difference beyond chance."
+    if len(shown) == len(found):
+        return "That is beyond chance" + (" in each case." if len(found) > 1 else ".")
+    return f"The difference is beyond chance on {listed(shown)}, and undecided elsewhere."
+
+
+def _names(runs: Runs) -> list[str]:
+    """A setting goes by its dataset alone, where that tells it from the others."""
+    short = [dataset_label(setting.dataset) for setting in runs.settings]
+    return short if len(set(short)) == len(short) else list(map(setting_label, runs.settings))

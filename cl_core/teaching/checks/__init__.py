@@ -1,0 +1,1 @@
+"""The checks behind the exercises, with their solutions and the likely mistakes."""
