@@ -129,7 +129,7 @@ class Detached(ER):
 @pytest.mark.parametrize(
     ("attempt", "cause"),
     [
-        (lambda: Learner("er").attach(OBC(MIR())), "cannot ride"),
+        (lambda: Learner("er").attach(OBC(MIR())), "cannot share"),
         (lambda: Learner("er", classes=[0, 1], max_classes=5), "leave max_classes out"),
         (lambda: teach(Learner("er", "mlp", optimiser=two_rates, lr=0.3)), "several rates"),
         (lambda: run(experiment(Detached())), "no gradient"),

@@ -150,6 +150,9 @@ def _demo_summary(study: Study) -> Table:
         and experiment.config()["method"] in ("er", "mro", "er+bc", "er+obc")
         and (experiment.memory != 0 or not grid.live)
     ]
+    # An illustration has more probes than a table's runs, so it would get a column of its own.
+    fewest = min((experiment.probes for experiment in whole), default=0)
+    whole = [experiment for experiment in whole if experiment.probes == fewest]
     runs = Runs(whole, scratch_store(), study.hint)
     return paper_table(DEMO, runs, SCORES)
 

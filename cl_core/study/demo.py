@@ -8,6 +8,7 @@ DEMO_MEMORIES = (50, 100)  #: stand in for a table's three memory sizes
 #: A stream of 600 steps instead of 1,200, for grids of many runs. The demo uses the MLP throughout,
 #: which shows the bias as plainly as the CNN does, in a twentieth of the time.
 SHORT: dict[str, Any] = {"per_class": 600, "probes": 40, "backbone": "mlp", "lr": 0.03}
+WHOLE: dict[str, Any] = {"probes": 40, "backbone": "mlp"}
 
 
 def stand_ins(
@@ -17,4 +18,4 @@ def stand_ins(
     if kind == "long tail":
         return [f"{SAMPLE}-lt"], [None], SHORT | {"per_class": 200, "probes": 5, "protocol": "obc"}
     sizes = DEMO_MEMORIES if len(memory) > 2 else [None]
-    return [SAMPLE] * (kind != "skip"), sizes, SHORT if kind == "mlp" else {"backbone": "mlp"}
+    return [SAMPLE] * (kind != "skip"), sizes, SHORT if kind == "mlp" else WHOLE
