@@ -37,7 +37,7 @@ def test_every_setting_changes_the_key():
     changes |= {"augment": "crop-flip", "optimiser": "adam", "lr": 0.5, "backbone": "cnn"}
     changes |= {"reduction": "sum", "steps": 9, "per_class": 9, "validation": 0.1, "probes": 9}
     changes |= {"freeze": True, "mean": [0.1], "std": [0.1], "unseen": "frozen"}
-    changes |= {"stream": "blurred", "image_size": 48, "each_task": True}
+    changes |= {"stream": "blurred", "image_size": 48, "each_task": True, "precision": "bfloat16"}
     assert set(changes) == {field.name for field in fields(Experiment)}
     base = Experiment("cifar10", "er+bc", mean=[0.5], std=[0.5])
     assert len({replace(base, **{k: v}).key() for k, v in changes.items()} - {base.key()}) == len(

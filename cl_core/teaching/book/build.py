@@ -62,6 +62,7 @@ SETTINGS = {
     "html_static_path": ["static"],
     "html_css_files": ["book.css"],
     "html_copy_source": False,
+    "html_domain_indices": False,
     "html_show_copyright": False,
 }
 
