@@ -146,7 +146,11 @@ class Table:
         blocks: list[list[int]] = [[]]
         for _, run in groupby(range(self.stubs, len(widths)), lambda i: self.columns[i][0] or i):
             group = list(run)
-            if blocks[-1] and sum(widths[i] for i in blocks[-1] + group) > room:
+            is_last_alone = group == [len(widths) - 1]  # it is not worth a part of its own
+            if (
+                blocks[-1]
+                and sum(widths[i] for i in blocks[-1] + group) > room + 10 * is_last_alone
+            ):
                 blocks.append([])
             blocks[-1] += group
         return blocks

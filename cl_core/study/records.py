@@ -133,7 +133,7 @@ class Result:
 
     @property
     def task_accuracy(self) -> np.ndarray:
-        """Row l, column i: test accuracy on task i after task l. NaN where not measured."""
+        """Row l and column i hold the test accuracy on task i after task l, or else NaN."""
         tasks = len(self.record["stream"]["tasks"])
         matrix = np.full((tasks, tasks), np.nan)
         for end in self.record["task_ends"]:
@@ -142,7 +142,7 @@ class Result:
 
     @property
     def curve(self) -> dict[str, np.ndarray]:
-        """At each probe: `step`, `retention`, `bias`, and for each class the `predicted` count
+        """Each probe's `step`, `retention`, `bias`, and for each class the `predicted` count
         and its `true` share of the past."""
         curve = {name: np.array(values) for name, values in self.record["probes"].items()}
         if "true" not in curve:  # a task's classes arrive evenly mixed, so this need not be stored
@@ -157,8 +157,8 @@ class Result:
 
     @property
     def test_curve(self) -> dict[str, np.ndarray]:
-        """At each probe, on test examples of the classes seen so far: `step`, `accuracy`,
-        `old_accuracy`, `newest_accuracy` and `newest_share`. Empty where `anytime` is None."""
+        """Each probe's `step`, `accuracy`, `old_accuracy`, `newest_accuracy` and `newest_share`,
+        on test examples of the classes seen so far. Empty where `anytime` is None."""
         probes = self.record.get("test_probes", {})
         return {k: np.array(values, int if k == "step" else float) for k, values in probes.items()}
 
@@ -169,7 +169,7 @@ class Result:
 
     @property
     def logged(self) -> dict[str, dict[str, list]]:
-        """What the method gave `state.log`: for each name, `step` and the mean `value` up to it."""
+        """For each name that was given to `state.log`, the `step` and the mean `value` up to it."""
         return self.record.get("logged", {})
 
     def row(self) -> dict[str, Any]:

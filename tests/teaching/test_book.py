@@ -77,7 +77,7 @@ def test_formulas_search_and_the_explorer_work_offline(site, pages):
         page.get_by_role("heading", name="One step").wait_for()
 
         page.set_viewport_size({"width": 390, "height": 800})
-        for name in ("index", "05_applying_obc", "12_decomposed_loss", "docs/notebooks", "api"):
+        for name in ("index", "05_applying_obc", "12_decomposed_loss", "docs/sweeps", "api"):
             page.goto((site / f"{name}.html").as_uri())
             page.evaluate("window.MathJax?.startup?.promise")
             assert page.evaluate("document.documentElement.scrollWidth") <= 390, name
