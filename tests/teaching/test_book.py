@@ -48,7 +48,7 @@ def test_no_link_is_dead_and_nothing_is_fetched(site, pages):
 
 def test_pages_are_for_readers(site, pages):
     for path, page in pages.items():
-        text = page.select_one("article").get_text()
+        text = page.select_one("main").get_text()
         assert "Not attempted" not in text and "executor = " not in text, path.name
         assert "Run All" not in text or path.parent.name == "docs", path.name
         assert all(len(image["alt"].split()) > 7 for image in page.select("article img")), path.name
