@@ -69,7 +69,7 @@ def reproduce(names: list[str], output: Path | None, publish: bool, **parameters
     for stage in [paths[:1], paths[1:]] if study.is_demo and len(paths) > 1 else [paths]:
         try:
             # One sweep for all the notebooks, so that they share trajectories and fill every core.
-            study.fill(declared(stage, **parameters).grids)
+            study.fill((study if stage == paths else declared(stage, **parameters)).grids)
         except SweepError as error:
             failures.append(str(error))
         broken |= _execute(stage, root / "notebooks", shown, workers)

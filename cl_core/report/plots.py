@@ -205,12 +205,10 @@ def scores(ax: Axes, results: ByMethod, metric: str = "accuracy") -> Axes:
 
 def pairs(ax: Axes, results: ByMethod, metric: str = "accuracy") -> Axes:
     """A row for each method, best first, that joins its own score to its score with OBC."""
-    rows = []
-    for method in results:
-        both = on_shared_seeds({m: results.get(m, []) for m in (method, f"{method}+obc")})
-        if all(both.values()):
-            means = [np.mean([getattr(run, metric) for run in runs]) for runs in both.values()]
-            rows.append([legend_label(method, both[method]), *means])
+    rows = [
+        [legend_label(method, values.T), *values.mean(1)]
+        for method, values in _without_and_with_obc(results, metric).items()
+    ]
     frame = pd.DataFrame(rows, columns=["name", "own", "obc"]).sort_values("own")
     ax.hlines(frame["name"], frame["own"], frame["obc"], color="0.6", linewidth=1.2)
     for column, method, label in [("own", "er", "Own classifier"), ("obc", "er+obc", "With OBC")]:
@@ -258,18 +256,15 @@ def before_and_after(ax: Axes, results: ByMethod, metric: str = "accuracy") -> A
 
     Thin lines are single seeds.
     """
-    for method in results:
-        both = on_shared_seeds({m: results.get(m, []) for m in (method, f"{method}+obc")})
-        if all(both.values()):
-            by_seed = [sorted(runs, key=lambda run: run.config["seed"]) for runs in both.values()]
-            values = np.array([[getattr(run, metric) for run in runs] for runs in by_seed])
-            style, label = look(method), legend_label(method, both[method])
-            ax.errorbar([0, 1], values.mean(1), **style, label=label, zorder=3)
-            ax.plot([0, 1], values, color=style["color"], linewidth=0.5, alpha=0.3)
+    found = _without_and_with_obc(results, metric)
+    for method, values in found.items():
+        style, label = look(method), legend_label(method, values.T)
+        ax.errorbar([0, 1], values.mean(1), **style, label=label, zorder=3)
+        ax.plot([0, 1], values, color=style["color"], linewidth=0.5, alpha=0.3)
     ax.set_xticks([0, 1], ["Own classifier", "OBC's classifier"])
     ax.set(xlim=(-0.3, 1.3), ylabel=METRICS[metric])
     if ax.containers:
-        has_seeds = len(ax.lines) > 2 * len(ax.containers)
+        has_seeds = any(values.shape[1] > 1 for values in found.values())
         legend_below(ax, "Thin lines are single seeds." * has_seeds, drop=18)
     return ax
 
@@ -327,6 +322,17 @@ def short_names(names: Sequence[str], length: int = 24) -> list[str]:
             name if len(name) <= length else f"{name[: length // 2]}…{name[1 - length // 2 :]}"
         )
     return [f"{name} ({i})" if short.count(name) > 1 else name for i, name in enumerate(short)]
+
+
+def _without_and_with_obc(results: ByMethod, metric: str) -> dict[str, np.ndarray]:
+    """Each method's scores in two rows, with a column for each seed that has both."""
+    found = {}
+    for method in results:
+        both = on_shared_seeds({m: results.get(m, []) for m in (method, f"{method}+obc")})
+        if all(both.values()):
+            in_order = [sorted(runs, key=lambda run: run.config["seed"]) for runs in both.values()]
+            found[method] = np.array([[getattr(run, metric) for run in runs] for runs in in_order])
+    return found
 
 
 def _stream_order(result: Result) -> np.ndarray:

@@ -1,6 +1,5 @@
 """The course as one folder: the notebooks, with the pages and figures that they link to."""
 
-import re
 from pathlib import Path
 
 from cl_core._internal.files import shipped
@@ -13,10 +12,9 @@ def pages() -> dict[str, bytes]:
     """The front page, the docs and the figures, by their paths in a folder of notebooks."""
     front = with_findings((BOOK / "index.md").read_text(encoding="utf-8"), shipped("figures"))
     found = {"index.md": front.encode()}
-    for page in sorted(shipped("docs").glob("*.md")):
-        found[f"docs/{page.name}"] = re.sub(rb"\]\(\.\./notebooks/", b"](../", page.read_bytes())
-    for file in sorted(shipped("figures").iterdir()):
-        if file.suffix in (".md", ".png", ".gif", ".csv"):
-            content = file.read_bytes()
-            found[f"figures/{file.name}"] = content.replace(b"](../notebooks/", b"](../")
+    for folder in ("docs", "figures"):
+        for file in sorted(shipped(folder).iterdir()):
+            if file.suffix in (".md", ".png", ".gif", ".csv"):
+                content = file.read_bytes()
+                found[f"{folder}/{file.name}"] = content.replace(b"](../notebooks/", b"](../")
     return found
