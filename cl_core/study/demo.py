@@ -6,7 +6,7 @@ from typing import Any
 SAMPLE = "fashion-mini"
 DEMO_MEMORIES = (50, 100)  #: stand in for a table's three memory sizes
 #: A stream of 600 steps instead of 1,200, for grids of many runs. The demo uses the MLP throughout,
-#: which shows the bias as plainly as the CNN does, in a twentieth of the time.
+#: which shows the bias plainly in a small part of the CNN's time.
 SHORT: dict[str, Any] = {"per_class": 600, "probes": 40, "backbone": "mlp", "lr": 0.03}
 WHOLE: dict[str, Any] = {"probes": 40, "backbone": "mlp"}
 
