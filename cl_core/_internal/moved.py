@@ -17,9 +17,10 @@ from cl_core._internal.files import shipped
 MOVED = {
     "aobc": "corrections.aobc",
     "augment": "data.augment",
-    "averaging": "corrections.averaging",
+    "averaging": "methods.shared.averaging",
     "backbones": "adapters.backbones",
     "calibration": "adapters.calibration",
+    "corrections.averaging": "methods.shared.averaging",
     "data.pictures": "data.tiny_imagenet",
     "data.pictures:read_core50 CORE50_CATEGORIES CORE50_TEST_SESSIONS": "data.core50",
     "devices": "_internal.devices",

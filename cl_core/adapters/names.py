@@ -45,6 +45,7 @@ METHODS: dict[str, type[Method]] = {
     "derpp": methods.DERpp,
     "er-las": methods.LAS,
     "wa": methods.WA,
+    "mkd": methods.MKD,
 }
 #: These never train the network and take no correction, unlike every one of `METHODS`.
 ON_FIXED_FEATURES: dict[str, type[Method]] = {"slda": methods.SLDA, "srda": methods.SRDA}

@@ -18,6 +18,7 @@ from cl_core.methods.gss import GSS
 from cl_core.methods.las import LAS
 from cl_core.methods.lucir import LUCIR
 from cl_core.methods.mir import MIR
+from cl_core.methods.mkd import MKD
 from cl_core.methods.mro import MRO
 from cl_core.methods.ocs import OCS
 from cl_core.methods.scr import SCR
@@ -41,6 +42,7 @@ __all__ = [
     "LAS",
     "LUCIR",
     "MIR",
+    "MKD",
     "MRO",
     "OCS",
     "SCR",

@@ -30,8 +30,13 @@ def distillation(student: Tensor, teacher: Tensor, classes: np.ndarray) -> Tenso
     if not len(student) or not classes.any():
         return student.new_zeros(())
     columns = send(np.flatnonzero(classes), student.device)
-    q, p = ((logits[:, columns] / TEMPERATURE).log_softmax(1) for logits in (student, teacher))
-    return TEMPERATURE**2 * F.kl_div(q, p, reduction="batchmean", log_target=True)
+    return softened_divergence(student[:, columns], teacher[:, columns], TEMPERATURE)
+
+
+def softened_divergence(student: Tensor, teacher: Tensor, temperature: float) -> Tensor:
+    """The same over all classes, at any `temperature`."""
+    q, p = ((logits / temperature).log_softmax(1) for logits in (student, teacher))
+    return temperature**2 * F.kl_div(q, p, reduction="batchmean", log_target=True)
 
 
 def contrastive(similarity: Tensor, positive: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""A moving average of a network's weights, for predicting only (Soutif-Cormerais et al., 2023)."""
+"""A moving average of a network's weights, to predict with or to learn from."""
 
 import copy
 
