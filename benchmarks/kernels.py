@@ -1,10 +1,16 @@
-"""What the choice of kernels gives: for a user's own network, and in bfloat16."""
+"""What the choice of kernels gives: for a user's own network, and in bfloat16.
 
+`python -m benchmarks.kernels` measures only what depends most on the processor, in two minutes and
+without a dataset. It rewrites results/benchmarks/kernels.json.
+"""
+
+import json
 import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import nn
@@ -12,7 +18,11 @@ from torchvision.models import resnet18
 
 from benchmarks.costs import Timings, interleaved
 from cl_core import Learner
+from cl_core._internal import winograd
 from cl_core._internal.devices import has_bfloat16
+from cl_core._internal.files import workspace
+from cl_core.study.provenance import provenance
+from cl_core.study.sweep.jobs import numerics
 
 IMAGES = torch.randn(20, 3, 32, 32, generator=torch.Generator().manual_seed(0))
 LABELS = torch.arange(20) % 10
@@ -63,7 +73,28 @@ def precisions(rounds: int) -> Timings:
     return interleaved(work, 4 * rounds if has_bfloat16() else 2)
 
 
+def study_steps(rounds: int) -> Timings:
+    """The study's network with and without Winograd's convolution, and with our corrections."""
+    work = {name: _step_of(Learner(name)) for name in ("er", "er+obc", "er+aobc", "er+even")}
+    direct = winograd.switched(on=False)
+    return interleaved(work | {f"{m}, direct": direct(work[m]) for m in ("er", "er+obc")}, rounds)
+
+
 def _step_of(learner: Learner) -> Callable[[], Any]:
     """A step with enough in the memory for a whole replay batch, and for OBC's."""
     learner.observe(IMAGES.repeat(2, 1, 1, 1), LABELS.repeat(2))
     return partial(learner.observe, IMAGES[:10], LABELS[:10])
+
+
+if __name__ == "__main__":
+    with numerics(1):
+        machine = provenance(torch.device("cpu"))
+        raw = study_steps(16) | own_networks(16) | precisions(8)
+    rounded = {name: np.round(values, 1).tolist() for name, values in raw.items()}
+    text = json.dumps({"provenance": machine, "milliseconds": rounded})
+    (workspace() / "results" / "benchmarks" / "kernels.json").write_text(f"{text}\n", "utf-8")
+    pairs = [("float32", "bfloat16"), ("er+even", "er+aobc")]
+    pairs += [(f"{name}, direct", name) for name in ("er", "er+obc")]
+    for over, under in pairs + [(name, f"{name}, ours") for name in NETWORKS]:
+        quartiles = np.percentile(np.divide(raw[over], raw[under]), [50, 25, 75])
+        print("Time of {} over {}: {:.2f} ({:.2f} to {:.2f})".format(over, under, *quartiles))

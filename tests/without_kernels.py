@@ -4,11 +4,13 @@ Each cell is run twice, and must show the same both times.
 """
 
 import sys
+from contextlib import nullcontext
 from unittest.mock import patch
 
 import matplotlib
 
 from cl_core import cli
+from cl_core.cli import reproduce
 from cl_core.report import Presenter, Table
 from cl_core.study import notebooks
 
@@ -51,10 +53,10 @@ def shown_by(cell, namespace, saves):
     return shown
 
 
-def execute(path, target, parameters):
+def execute(path, target, parameters, warm):
     run_cells(notebooks.read(path), parameters | {"workers": 1}, twice=True)
 
 
 if __name__ == "__main__":
-    notebooks.execute = execute
+    notebooks.execute, reproduce.warm_kernels = execute, nullcontext
     sys.exit(cli.main([*sys.argv[1:], "--workers", "1"]))

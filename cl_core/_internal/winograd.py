@@ -29,8 +29,8 @@ _PRODUCTS = np.array(
 )
 _BOTH_AXES = [np.kron(matrix, matrix).astype(np.float32) for matrix in (_WEIGHTS, _PRODUCTS)]
 
-#: It has been timed only with these instructions. With wider ones the direct sum may win.
-is_on = torch.backends.cpu.get_cpu_capability() == "AVX2"
+#: It has been timed only with these instructions. With others the direct sum may win.
+is_on = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 
 
 def convolve(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -4,7 +4,7 @@ import argparse
 import os
 import time
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from cl_core.report.tables import Table, write_text
 from cl_core.study import notebooks
 from cl_core.study.demo import DEMO_MEMORIES, SAMPLE
 from cl_core.study.grid import Runs
+from cl_core.study.kernels import warm_kernels
 from cl_core.study.parameters import assigned
 from cl_core.study.profiles import Study
 from cl_core.study.store import evidence_store, scratch_store
@@ -66,15 +67,20 @@ def reproduce(names: list[str], output: Path | None, publish: bool, **parameters
     failures = []
     broken: dict[Path, str] = {}
     # In the demo the first notebook goes ahead, so that there is soon something to look at.
-    for stage in [paths[:1], paths[1:]] if study.is_demo and len(paths) > 1 else [paths]:
-        try:
-            # One sweep for all the notebooks, so that they share trajectories and fill every core.
-            study.fill((study if stage == paths else declared(stage, **parameters)).grids)
-        except SweepError as error:
-            failures.append(str(error))
-        broken |= _execute(stage, root / "notebooks", shown, workers)
-        if stage[-1] != paths[-1] and not broken:
-            print(f"{stage[0].stem} is ready. Its figures are in {_shown(figures)}.", flush=True)
+    stages = [paths[:1], paths[1:]] if study.is_demo and len(paths) > 1 else [paths]
+    with warm_kernels() if len(paths) > 1 else nullcontext() as warm:
+        for stage in stages:
+            # The few runs that go ahead are over before a worker could have started.
+            alone: dict[str, Any] = {"workers": 1} if stage is not stages[-1] else {}
+            part = study if stage == paths else declared(stage, **parameters | alone)
+            try:
+                part.fill(part.grids)  # one sweep, so that notebooks share their training
+            except SweepError as error:
+                failures.append(str(error))
+            broken |= _execute(stage, root / "notebooks", shown, workers, warm)
+            if stage[-1] != paths[-1] and not broken:
+                where = _shown(figures)
+                print(f"{stage[0].stem} is ready. Its figures are in {where}.", flush=True)
     failures += [f"{path.name} failed: {cause}" for path, cause in broken.items()]
     if not study.is_demo:
         comparison.write(evidence_store(), figures)
@@ -103,7 +109,7 @@ def reproduce(names: list[str], output: Path | None, publish: bool, **parameters
 
 
 def _execute(
-    paths: list[Path], folder: Path, parameters: dict[str, Any], workers: int
+    paths: list[Path], folder: Path, parameters: dict[str, Any], workers: int, warm: type | None
 ) -> dict[Path, str]:
     """Returns the notebooks that failed, and why."""
     broken, pool, earlier = {}, ThreadPoolExecutor(workers), psutil.Process().children()
@@ -111,7 +117,7 @@ def _execute(
     try:
         # Backwards, because the later notebooks train for themselves and so take longest.
         running = {
-            pool.submit(notebooks.execute, p, folder / p.name, _taken_by(p, parameters)): p
+            pool.submit(notebooks.execute, p, folder / p.name, _taken_by(p, parameters), warm): p
             for p in paths[::-1]
         }
         with Progress("Notebooks", len(paths)) as progress:
@@ -123,7 +129,7 @@ def _execute(
         pool.shutdown(wait=False, cancel_futures=True)
         # A kernel is in a session of its own, which Ctrl-C does not reach.
         while any(future.running() for future in running):
-            for kernel in set(psutil.Process().children()) - set(earlier):
+            for kernel in set(psutil.Process().children(recursive=True)) - set(earlier):
                 with suppress(psutil.Error):
                     kernel.kill()
             time.sleep(0.1)

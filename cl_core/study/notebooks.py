@@ -43,8 +43,12 @@ def declare_grids(path: Path, study: object) -> None:
             exec(compile(cell.source, path.name, "exec"), namespace)
 
 
-def execute(path: Path, target: Path, parameters: dict[str, Any]) -> None:
-    """Run the notebook at `path` in a new kernel, and write it with its outputs to `target`."""
+def execute(path: Path, target: Path, parameters: dict[str, Any], warm: type | None = None) -> None:
+    """Run the notebook at `path` in a new kernel, and write it with its outputs to `target`.
+
+    `warm` is from `warm_kernels`. A notebook of the user's may name another kernel, or set
+    variables before it imports a library, so it gets an ordinary one.
+    """
     import papermill
 
     # Or a `python3` kernel of the user's own could win over this environment's.
@@ -52,9 +56,11 @@ def execute(path: Path, target: Path, parameters: dict[str, Any]) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     # The kernel's warnings about its own transport would bury our progress line.
     quiet = ["--IPKernelApp.log_level=CRITICAL"]
+    is_ours = path.parent == shipped("notebooks")
+    manager: Any = {"kernel_manager_class": warm} if warm and is_ours else {}
     try:
         papermill.execute_notebook(
-            path, target, parameters, progress_bar=False, extra_arguments=quiet
+            path, target, parameters, progress_bar=False, extra_arguments=quiet, **manager
         )
     except papermill.PapermillExecutionError as error:
         cause = re.sub(r"\x1b\[[0-9;]*m", "", f"{error.ename}: {error.evalue}")
