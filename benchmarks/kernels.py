@@ -70,6 +70,7 @@ def precisions(rounds: int) -> Timings:
     with warnings.catch_warnings(action="ignore"):  # that it will be slow is what we measure
         learners = {name: Learner("er+obc", precision=name) for name in ("float32", "bfloat16")}
     work = {name: _step_of(learner) for name, learner in learners.items()}
+    work["float32, direct"] = winograd.switched(on=False)(work["float32"])
     return interleaved(work, 4 * rounds if has_bfloat16() else 2)
 
 
@@ -93,7 +94,7 @@ if __name__ == "__main__":
     rounded = {name: np.round(values, 1).tolist() for name, values in raw.items()}
     text = json.dumps({"provenance": machine, "milliseconds": rounded})
     (workspace() / "results" / "benchmarks" / "kernels.json").write_text(f"{text}\n", "utf-8")
-    pairs = [("float32", "bfloat16"), ("er+even", "er+aobc")]
+    pairs = [("float32", "bfloat16"), ("float32, direct", "bfloat16"), ("er+even", "er+aobc")]
     pairs += [(f"{name}, direct", name) for name in ("er", "er+obc")]
     for over, under in pairs + [(name, f"{name}, ours") for name in NETWORKS]:
         quartiles = np.percentile(np.divide(raw[over], raw[under]), [50, 25, 75])
