@@ -53,8 +53,8 @@ def arrivals(train: Tensor, test: Tensor, seed: int) -> Iterator[np.ndarray]:
             if 10 * step == JUST_ARRIVED and place >= classes - LAST:
                 seen = test[order[: place + 1]]
                 said = [learner.predict(seen.flatten(0, 1), n) for n in range(len(LAYERS))]
-                said = np.reshape(said, (len(LAYERS), place + 1, -1))
-                recall = 100 * (said == np.arange(place + 1)[:, None]).mean(2)
+                answers = np.reshape(said, (len(LAYERS), place + 1, -1))
+                recall = 100 * (answers == np.arange(place + 1)[:, None]).mean(2)
                 yield np.stack([recall[:, :-1].mean(1), recall[:, -1]], axis=1)
 
 

@@ -96,9 +96,9 @@ class Difference:
 
 
 def paired(terms: Iterable[tuple[int, Sequence[Result]]], metric: str) -> list[float]:
-    """The weighted sum of several cells, at each seed that all of them have."""
+    """The weighted sum of several cells, at each seed for which all of them have the measure."""
     by_seed = [
-        {result.config["seed"]: weight * getattr(result, metric) for result in results}
+        {r.config["seed"]: weight * v for r in results if (v := getattr(r, metric)) is not None}
         for weight, results in terms
     ]
     seeds = sorted(set.intersection(*map(set, by_seed)))

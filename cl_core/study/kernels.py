@@ -43,9 +43,9 @@ def warm_kernels() -> Iterator[type[AsyncKernelManager]]:
             return self.connection_info
 
     class Manager(AsyncKernelManager):
-        async def start_kernel(self, **kwargs: Any) -> None:
+        def __init__(self, **kwargs: Any) -> None:
+            super().__init__(**kwargs)
             self.provisioner = Provisioner(kernel_spec=self.kernel_spec, parent=self)
-            await super().start_kernel(**kwargs)
 
     # A kernel would choose this backend, but only after matplotlib has been imported.
     env = {"MPLBACKEND": "module://matplotlib_inline.backend_inline", **os.environ}

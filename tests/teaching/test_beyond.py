@@ -24,6 +24,11 @@ def test_gains_are_paired_by_seed():
     assert gain.n == 3
 
 
+def test_a_record_that_lacks_the_measure_makes_no_pair():
+    gain = beyond.paired_gain(scored(s0=55, s3=60), scored(s0=None, s3=58), "accuracy")
+    assert (gain.mean, gain.n) == (2, 1)
+
+
 def test_the_best_published_values():
     cells = [(Setting(*place), metric) for place in [("cifar10", 1000), ("cifar100", 2500)]
              for metric in ("accuracy", "retention")]  # fmt: skip
