@@ -12,7 +12,7 @@ import numpy as np
 
 from cl_core import methods
 from cl_core._internal.errors import InputError, one_of
-from cl_core.corrections import EMA, Even, NoSurrogate, Probe
+from cl_core.corrections import EMA, Even, NoSurrogate, OBCBatch, Probe
 from cl_core.corrections.aobc import AOBC
 from cl_core.corrections.bc import BC
 from cl_core.corrections.ncm import NCM
@@ -58,8 +58,8 @@ WRAPPERS: dict[str, type] = {
     "ema": EMA,
     "even": Even,
 }
-#: These are written like corrections, but they keep the whole stream and so only measure.
-YARDSTICKS: dict[str, type] = {"probe": Probe}
+#: These are written like corrections, but each is there only to answer a question of the study.
+YARDSTICKS: dict[str, type] = {"probe": Probe, "obc-batch": OBCBatch}
 BUILT_IN: dict[type, str] = {
     kind: name for name, kind in (METHODS | ON_FIXED_FEATURES | WRAPPERS | YARDSTICKS).items()
 }

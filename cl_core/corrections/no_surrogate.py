@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass, field
 
-import torch
-from torch.func import functional_call
-
 from cl_core._internal.errors import InputError
 from cl_core.buffers import Batch
+from cl_core.corrections.batch_statistics import step_on_batch_statistics
 from cl_core.methods.base import Method
 from cl_core.methods.er import ER
 from cl_core.models import Classifier
-from cl_core.obc import OBC, smoothed_step
+from cl_core.obc import OBC
 from cl_core.settings import Training
 from cl_core.state import State
 
@@ -59,14 +57,9 @@ class NoSurrogate(Method):
 
     def step(self, state: State, new: Batch) -> None:
         self.method.step(state, new)
-        rng = state.randomness("correction")
-        if len(drawn := state.memory.sample(self.batch_size, rng)):
-            # Batch statistics, on copies of the running ones. Those lag behind at a task boundary,
-            # and one batch of huge features would wreck the classifier, and through it the rest.
-            buffers = {name: buffer.clone() for name, buffer in state.extractor.named_buffers()}
-            with torch.no_grad():
-                features = functional_call(state.extractor, buffers, drawn.x)
-            smoothed_step(state.classifier, features, drawn.y, self.smoothing, self.obc.rate(state))
+        # Not the running statistics. Those lag behind at a task boundary, and one batch of huge
+        # features would wreck the classifier, and through it the rest.
+        step_on_batch_statistics(self.obc, state, state.classifier)
 
     def end_task(self, state: State) -> None:
         self.method.end_task(state)

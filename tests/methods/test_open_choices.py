@@ -1,0 +1,51 @@
+"""The other readings of what the OBC paper leaves open."""
+
+import copy
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from cl_core import InputError, Learner
+from helpers import assert_same, batches, small_network, teach
+
+
+def test_the_cosine_layer_of_ace_is_ten_times_a_cosine_after_training_too():
+    learner = teach(Learner("ace(cosine=True)", small_network, classes=range(4)), batches())
+    layer, features = learner.state.classifier, learner.features(batches()[0][0])
+    cosines = F.cosine_similarity(features[:, None], layer.weight[None], dim=2)
+    torch.testing.assert_close(layer(features), 10 * cosines)
+
+
+@pytest.mark.parametrize(("method", "renews"), [("gdumb", False), ("gdumb(renews=True)", True)])
+def test_only_the_renewing_memory_of_gdumb_holds_late_examples(method, renews):
+    learner = Learner(method, "identity", memory=20)
+    for label in (0, 1):
+        for times in torch.linspace(0, 1, 200).view(-1, 10, 1):
+            learner.observe(times, [label] * 10)
+    memory = learner.state.memory
+    assert memory.stored[:2].tolist() == [10, 10]
+    assert (memory.x.max() > 0.5) == renews
+
+
+def test_obc_batch_steps_on_features_that_are_normalised_by_the_draw():
+    x, y = 3 + torch.randn(10, 4, generator=torch.Generator().manual_seed(0)), torch.arange(10) % 2
+    learner = Learner("er+obc-batch", nn.BatchNorm1d(4, affine=False), classes=[0, 1])
+    learner.prepare(x)
+    before = copy.deepcopy(learner.output_layer())
+    learner.observe(x, y)  # the draw is then the whole memory, which is this batch
+    normalised = (x - x.mean(0)) / (x.var(0, unbiased=False) + 1e-5).sqrt()
+    F.cross_entropy(before(normalised), y, label_smoothing=0.5).backward()
+    expected = before.weight - 0.1 * before.weight.grad
+    torch.testing.assert_close(learner.output_layer().weight, expected)
+
+
+def test_obc_batch_only_reads_even_with_dropout():
+    def network():
+        return nn.Sequential(small_network(), nn.Dropout(0.3))
+
+    alone, corrected = (teach(Learner(name, network), batches()) for name in ("er", "er+obc-batch"))
+    assert_same(alone.state.state_dict(), corrected.state.state_dict())
+    with pytest.raises(InputError, match="no decay"):
+        Learner("er+obc-batch(decay=0.9)")
