@@ -19,6 +19,7 @@ from cl_core.corrections.ncm import NCM
 from cl_core.methods import Method
 from cl_core.methods.base import defined
 from cl_core.methods.correction import Correction
+from cl_core.methods.variants import CosineACE, RenewingGDumb
 from cl_core.obc import OBC
 
 Plain = str | int | float | None
@@ -49,6 +50,9 @@ METHODS: dict[str, type[Method]] = {
 }
 #: These never train the network and take no correction, unlike every one of `METHODS`.
 ON_FIXED_FEATURES: dict[str, type[Method]] = {"slda": methods.SLDA, "srda": methods.SRDA}
+#: Other readings of `METHODS`, for the checks of notebook 06. No table of every method has them.
+VARIANTS: dict[str, type[Method]] = {"ace-cosine": CosineACE, "gdumb-cbrs": RenewingGDumb}
+_BASES = METHODS | ON_FIXED_FEATURES | VARIANTS
 WRAPPERS: dict[str, type] = {
     "obc": OBC,
     "aobc": AOBC,
@@ -60,9 +64,7 @@ WRAPPERS: dict[str, type] = {
 }
 #: These are written like corrections, but each is there only to answer a question of the study.
 YARDSTICKS: dict[str, type] = {"probe": Probe, "obc-batch": OBCBatch}
-BUILT_IN: dict[type, str] = {
-    kind: name for name, kind in (METHODS | ON_FIXED_FEATURES | WRAPPERS | YARDSTICKS).items()
-}
+BUILT_IN: dict[type, str] = {kind: name for name, kind in (_BASES | WRAPPERS | YARDSTICKS).items()}
 
 
 def as_method(method: str | Method | Correction) -> Method | Correction:
@@ -123,7 +125,7 @@ def _short(value: object) -> str:
 
 def _built(text: str, yours: bool) -> Method | Correction:
     first, *rest = re.split(r"\+(?![^(]*\))", text)
-    built = _parse(first, "method", METHODS | ON_FIXED_FEATURES, yours)
+    built = _parse(first, "method", _BASES, yours)
     for part in rest:
         built = _parse(part, "correction", WRAPPERS | YARDSTICKS, yours, built)
     return built

@@ -1,6 +1,6 @@
 """Asymmetric cross-entropy."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from torch import Tensor
@@ -8,7 +8,6 @@ from torch import Tensor
 from cl_core._internal.devices import send
 from cl_core.buffers import Batch
 from cl_core.methods.er import ER
-from cl_core.methods.shared.heads import install_head
 from cl_core.methods.shared.losses import masked_cross_entropy
 from cl_core.state import State
 
@@ -22,14 +21,7 @@ class ACE(ER):
 
     Args:
         smoothing: As in `ER`.
-        cosine: Use its authors' output layer, which is ten times a cosine, and not a linear one.
     """
-
-    cosine: bool = field(default=False, kw_only=True)
-
-    def setup(self, state: State) -> None:
-        if self.cosine:
-            install_head(state, sigma=10.0).get_parameter("sigma").requires_grad_(False)
 
     def loss(self, state: State, new: Batch, replayed: Batch) -> Tensor:
         both = new + replayed

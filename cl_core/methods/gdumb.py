@@ -1,11 +1,10 @@
 """GDumb, adapted to predict at any time."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from cl_core.buffers import Batch, Memory
-from cl_core.methods.cbrs import CBRS
 from cl_core.methods.mro import MRO
 from cl_core.state import State
 
@@ -16,20 +15,10 @@ class GDumb(MRO):
 
     Args:
         smoothing: As in `ER`.
-        renews: Balance the memory by CBRS's rule, under which later examples replace earlier ones.
     """
 
-    renews: bool = field(default=False, kw_only=True)
-
-    def setup(self, state: State) -> None:
-        if self.renews:
-            CBRS().setup(state)
-
     def populate(self, state: State, new: Batch) -> None:
-        if self.renews:
-            CBRS().populate(state, new)
-        else:
-            state.memory.offer(new, greedy_balancing, state.rng)
+        state.memory.offer(new, greedy_balancing, state.rng)
 
 
 def greedy_balancing(memory: Memory, label: int, rng: np.random.Generator) -> int | None:

@@ -12,13 +12,13 @@ from helpers import assert_same, batches, small_network, teach
 
 
 def test_the_cosine_layer_of_ace_is_ten_times_a_cosine_after_training_too():
-    learner = teach(Learner("ace(cosine=True)", small_network, classes=range(4)), batches())
+    learner = teach(Learner("ace-cosine", small_network, classes=range(4)), batches())
     layer, features = learner.state.classifier, learner.features(batches()[0][0])
     cosines = F.cosine_similarity(features[:, None], layer.weight[None], dim=2)
     torch.testing.assert_close(layer(features), 10 * cosines)
 
 
-@pytest.mark.parametrize(("method", "renews"), [("gdumb", False), ("gdumb(renews=True)", True)])
+@pytest.mark.parametrize(("method", "renews"), [("gdumb", False), ("gdumb-cbrs", True)])
 def test_only_the_renewing_memory_of_gdumb_holds_late_examples(method, renews):
     learner = Learner(method, "identity", memory=20)
     for label in (0, 1):
