@@ -49,7 +49,7 @@ def warm_kernels() -> Iterator[type[AsyncKernelManager]]:
 
     # A kernel would choose this backend, but only after matplotlib has been imported.
     env = {"MPLBACKEND": "module://matplotlib_inline.backend_inline", **os.environ}
-    command = [sys.executable, "-P", __file__, str(theirs.fileno())]
+    command = [sys.executable, __file__, str(theirs.fileno())]
     with theirs:
         server = subprocess.Popen(
             command, env=env, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()], process_group=0
@@ -92,9 +92,10 @@ def _serve(requests: Connection) -> None:
     os.setsid()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     os.environ.update(env, JPY_PARENT_PID=str(os.getppid()))  # a kernel ends when that one does
-    sys.argv[1:] = arguments
+    sys.argv[1:], sys.path[:0] = arguments, [""]  # as after `python -m`
     runpy.run_module("ipykernel_launcher", run_name="__main__", alter_sys=True)
 
 
 if __name__ == "__main__":
+    del sys.path[0]  # this folder, whose modules must not hide a library's
     _serve(Connection(int(sys.argv[1])))

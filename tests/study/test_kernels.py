@@ -19,7 +19,8 @@ def outputs(manager, *cells):
     return [cell.outputs[-1].data for cell in notebook.cells]
 
 
-def test_they_start_warm_share_nothing_and_outlive_each_other(monkeypatch):
+def test_they_start_warm_share_nothing_and_outlive_each_other(home, monkeypatch):
+    (home / "of_my_own.py").write_text("VALUE = 7", "utf-8")
     monkeypatch.setenv("JUPYTER_PREFER_ENV_PATH", "1")
     monkeypatch.delenv("MPLBACKEND", raising=False)
     before = set(psutil.Process().children(recursive=True))
@@ -29,7 +30,7 @@ def test_they_start_warm_share_nothing_and_outlive_each_other(monkeypatch):
         first, drawn = outputs(manager, marks, "import matplotlib.pyplot as plt; plt.plot([1]);")
         with pytest.raises(DeadKernelError):
             outputs(manager, "import os; os._exit(1)")
-        (second,) = outputs(manager, marks)
+        second, own = outputs(manager, marks, "import of_my_own; of_my_own.VALUE")
     assert first == second == {"text/plain": "False"}
-    assert "image/png" in drawn
+    assert "image/png" in drawn and own == {"text/plain": "7"}
     assert set(psutil.Process().children(recursive=True)) <= before
