@@ -16,13 +16,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
 from typing import Any
 
 import psutil
 from jupyter_client import AsyncKernelManager, LocalProvisioner
 
-#: PyTorch imports `_dynamo` when the first optimiser is made.
-LIBRARIES = ("torch", "torch._dynamo", "pandas", "scipy.stats", "matplotlib.figure", "IPython")
+#: Some are imported only on first use, as `_dynamo` is by the first optimiser.
+LIBRARIES = (
+    *("cl_core.report", "torch._dynamo", "scipy.stats", "seaborn", "pandas.io.formats.style"),
+    *("matplotlib.backends.backend_agg", "matplotlib.backends.backend_pdf", "fontTools.subset"),
+)
 
 
 @contextmanager
@@ -47,8 +51,10 @@ def warm_kernels() -> Iterator[type[AsyncKernelManager]]:
             super().__init__(**kwargs)
             self.provisioner = Provisioner(kernel_spec=self.kernel_spec, parent=self)
 
-    # A kernel would choose this backend, but only after matplotlib has been imported.
-    env = {"MPLBACKEND": "module://matplotlib_inline.backend_inline", **os.environ}
+    # A kernel would choose this backend, but only after matplotlib has been imported. Kernels run
+    # side by side, so further threads would only spin.
+    defaults = {"MPLBACKEND": "module://matplotlib_inline.backend_inline", "OMP_NUM_THREADS": "1"}
+    env = defaults | dict(os.environ)
     command = [sys.executable, __file__, str(theirs.fileno())]
     with theirs:
         server = subprocess.Popen(
@@ -92,10 +98,10 @@ def _serve(requests: Connection) -> None:
     os.setsid()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     os.environ.update(env, JPY_PARENT_PID=str(os.getppid()))  # a kernel ends when that one does
-    sys.argv[1:], sys.path[:0] = arguments, [""]  # as after `python -m`
+    sys.argv[1:], sys.path[0] = arguments, ""  # as after `python -m`
     runpy.run_module("ipykernel_launcher", run_name="__main__", alter_sys=True)
 
 
 if __name__ == "__main__":
-    del sys.path[0]  # this folder, whose modules must not hide a library's
+    sys.path[0] = str(Path(__file__).parents[2])  # where this very `cl_core` is
     _serve(Connection(int(sys.argv[1])))
