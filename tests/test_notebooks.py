@@ -143,7 +143,9 @@ def test_the_paper_profile_covers_every_published_cell_and_claim():
     wanted = list(zip(rows["dataset"], rows["memory"], rows["method"], strict=True))
     assert len(wanted) == 252 + 42
     wanted += [cell for claim in claims.CLAIMS for terms in claim.contrasts for _, cell in terms]
-    assert all(cells[cell] >= set(range(15)) for cell in wanted)
+    # Notebook 18 adds three later seeds of these two cells.
+    more = {("fashion-mnist", 1000, method): 18 for method in ("er", "er+obc")}
+    assert all(cells[cell] == set(range(more.get(cell, 15))) for cell in wanted)
 
 
 def test_a_failed_run_stops_neither_the_others_nor_the_tables(home):
