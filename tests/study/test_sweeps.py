@@ -276,6 +276,16 @@ def test_estimates_agree_with_the_stored_benchmarks(stem):
     )
 
 
+def test_the_estimate_counts_a_pass_once_only_if_it_is_shared():
+    def looked_at(*names):
+        (job,) = plan([Experiment("cifar10", name) for name in names], Store("none"))
+        return cost.passes(job)[1]
+
+    assert looked_at("er+obc", "er+obc(lr=1)") == looked_at("er+obc")
+    for others in ("er", "er+obc"):  # 5,000 steps, with a draw of 50 in each
+        assert looked_at(others, "er+obc-batch") - looked_at(others) == 5000 * 50
+
+
 def test_the_longest_jobs_start_first():
     jobs = plan([experiment(name) for name in ("mro", "er", "mir", "cbrs+obc")], Store("none"))
     assert [c["method"] for job in jobs for c in job.configs.values()] == [

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from cl_core.corrections import EMA, Even
+from cl_core.corrections import EMA, Even, OBCBatch
 from cl_core.data.task_free import SHARES
 from cl_core.learner import Learner
 from cl_core.methods import ER
@@ -41,15 +41,19 @@ def passes(job: Job) -> tuple[float, float]:
     step = first.base_method.step_cost(first.batch_size, first.replay_size)
     trained = steps * first.updates * step
     draws: dict[float, int] = {}  # the network and each of its averages have their own passes
+    unshared = 0  # a pass in training mode serves one correction, and is not padded
     for online in (e.method for e in experiments if isinstance(e.method, OBC | Even | EMA)):
-        drawn = math.ceil(getattr(online, "batch_size", 0) / CHUNK) * CHUNK
-        size = min(drawn, settings["memory"]) + first.batch_size * isinstance(online, Even)
+        drawn = getattr(online, "batch_size", 0)
+        if isinstance(online, OBCBatch):
+            unshared, drawn = unshared + min(drawn, settings["memory"]), 0
+        size = min(math.ceil(drawn / CHUNK) * CHUNK, settings["memory"])
+        size += first.batch_size * isinstance(online, Even)
         draws[online.decay] = max(draws.get(online.decay, 0), size)
     tasks = settings["tasks"] if first.stream == "tasks" else 1
     tasks = len(tasks) if isinstance(tasks, tuple) else tasks
     tests = first.test_size * (1 + (tasks - 1) / 2 * (steps / whole_stream) ** 2)
     measured = min(first.probes, steps) * (PROBE_SIZE + TEST_PROBE_SIZE + CHUNK) + tests
-    return trained, steps * sum(draws.values()) + measured * max(len(draws), 1)
+    return trained, steps * (sum(draws.values()) + unshared) + measured * max(len(draws), 1)
 
 
 def weight(job: Job) -> float:
