@@ -81,43 +81,34 @@ def first_methods(methods: Iterable[str]) -> list[str]:
     return [name for name in FIRST_METHODS if name in names] or names[:1]
 
 
+def _pooled(runs: Sequence[Result], name: str, step: float) -> np.ndarray:
+    """Each class's percentage in the curve `name`, over the `runs`' last probes up to `step`."""
+    total = 0
+    for curve in (run.curve for run in runs):
+        end = max(1, np.searchsorted(curve["step"], step, "right"))
+        total += curve[name][:end][-POOLED_PROBES:].sum(0)
+    return 100 * total / np.sum(total)
+
+
 def shares_along(runs: Sequence[Result], steps: Iterable[float]) -> tuple[np.ndarray, np.ndarray]:
     """The `runs`' predicted and true percentages of each group of classes at the `steps`."""
-    curves, groups = [run.curve for run in runs], plots.class_groups(runs[0])[1]
-    shares = []
-    for step in steps:
-        ends = [max(1, np.searchsorted(curve["step"], step, "right")) for curve in curves]
-        pooled = [
-            sum(c[name][:end][-POOLED_PROBES:].sum(0) for c, end in zip(curves, ends, strict=True))
-            for name in ("predicted", "true")
-        ]
-        shares.append(
-            [[100 * row[g].sum() / row.sum() for g in groups] for row in np.array(pooled)]
-        )
-    return np.array(shares)[:, 0], np.array(shares)[:, 1]
+    groups = plots.class_groups(runs[0])[1]
+    rows = [[_pooled(runs, name, step) for name in ("predicted", "true")] for step in steps]
+    shares = np.stack([np.array(rows)[..., group].sum(-1) for group in groups], -1)
+    return shares[:, 0], shares[:, 1]
 
 
 def moment(results: plots.ByMethod, percent: float) -> Figure:
     """The stream up to `percent` of its length, and the predictions on past examples there."""
     figure, (left, right) = plots.panels(2, size=(5, 4.2))
     first = next(iter(results.values()))[0]
-    steps = first.curve["step"]
-    last = max(
-        1, int(np.searchsorted(steps, percent / 100 * first.record["stream"]["steps"], "right"))
-    )
-    probes = slice(max(0, last - POOLED_PROBES), last)
+    step = percent / 100 * first.record["stream"]["steps"]
     plots.curves(left, results, bands=False)
-    left.axvline(steps[last - 1], color="black", linewidth=1)
-    shares = {}
-    for method, runs in results.items():
-        counts = sum(run.curve["predicted"][probes].sum(0) for run in runs)
-        shares[method] = 100 * counts / np.sum(counts), runs
-    order = np.concatenate(first.record["stream"]["tasks"])
-    truth = 100 * first.curve["true"][probes].mean(0)[order]
+    left.axvline(step, color="black", linewidth=1)
+    shares = {method: (_pooled(runs, "predicted", step), runs) for method, runs in results.items()}
+    truth = _pooled([first], "true", step)[np.concatenate(first.record["stream"]["tasks"])]
     plots.share_bars(right, first, shares, truth)
-    right.set(
-        ylabel="Share of predictions (%)", title=f"On past examples, near step {steps[last - 1]:,}"
-    )
+    right.set(ylabel="Share of predictions (%)", title=f"On past examples, near step {step:,.0f}")
     return figure
 
 

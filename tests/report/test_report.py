@@ -23,6 +23,7 @@ from cl_core.report.statistics import Estimate, verdict
 from cl_core.report.style import laid_out, look, looks
 from cl_core.study.grid import Runs
 from cl_core.study.store import Store
+from cl_core.teaching.explorer import moment, shares_along
 from cl_core.teaching.widget_explorer import Explorer
 from helpers import experiment, toy
 
@@ -218,6 +219,15 @@ def test_each_control_of_the_explorer_redraws():
         getattr(explorer, control).value = value
         pictures.append(bytes(explorer.picture.value))
     assert len(set(pictures)) == 5
+
+
+@pytest.mark.parametrize("percent", [0, 33, 100])
+def test_the_still_picture_and_the_page_show_the_same_shares(percent):
+    runs = [run(Experiment("cifar100", "er", seed=seed)) for seed in (0, 1)]
+    assert runs[0].curve["step"].tolist() != runs[1].curve["step"].tolist()
+    bars = moment({"er": runs}, percent).axes[1].containers[0]
+    (predicted,), _ = shares_along(runs, [50 * percent])
+    assert [bar.get_height() for bar in bars] == pytest.approx(predicted)
 
 
 def test_laying_out_once_crops_as_matplotlib_does_and_leaves_the_figure_free():
