@@ -38,7 +38,7 @@ _LOOKS = {
     "er+obc-sc": (10, "h"),
     "er+aobc": (25, "*"),
     "er+ema": (26, "d"),
-    "er+even": (27, "o"),
+    "er+even": (27, "P"),
     "mkd": (28, "H"),
     "er+probe": (24, "X"),
     "slda": (24, "s"),

@@ -249,6 +249,11 @@ def test_the_widgets_start_each_dataset_at_the_papers_memory_with_er_and_obc():
         assert (explorer.memory.value, explorer.methods.value) == (memory, ("er", "er+obc"))
 
 
+def test_the_output_layers_of_er_can_be_told_apart_without_colour():
+    names = ["er", *(f"er+{name}" for name in ("obc", "bc", "ncm", "aobc", "ema", "even", "probe"))]
+    assert len({look["marker"] for look in looks(names).values()}) == len(names)
+
+
 def test_variants_of_a_method_never_look_alike():
     names = ["er+obc", *(f"er+obc(batch_size={size})" for size in (10, 20, 100))]
     assert len({(look["color"], look["linestyle"]) for look in looks(names).values()}) == 4
