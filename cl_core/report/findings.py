@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from cl_core.report.compare_runs import paired_gain
-from cl_core.report.labels import dataset_label, listed, setting_label
+from cl_core.report.labels import dataset_label, listed, method_label, setting_label
 from cl_core.report.statistics import Estimate
 from cl_core.study.grid import Runs
 
@@ -36,6 +36,21 @@ def beyond_chance(found: Found) -> str:
     if len(shown) == len(found):
         return "That is beyond chance" + (" in each case." if len(found) > 1 else ".")
     return f"The difference is beyond chance on {listed(shown)}, and undecided elsewhere."
+
+
+def effect(runs: Runs, method: str, baseline: str, *metrics: str) -> str:
+    """How the `method` differs from the `baseline` in `runs` of one setting, paired by seed."""
+    found = {m: e for m in metrics for e in differences(runs, method, baseline, m).values()}
+    ours, theirs = method_label(method), method_label(baseline)
+    if not found:
+        return f"{ours} has not been run on the same seeds as {theirs}."
+    changes = listed(f"{e.cited(signed=True)} in {metric}" for metric, e in found.items())
+    shown = [metric for metric, estimate in found.items() if estimate.sign]
+    if len(shown) in (0, len(found)):
+        reading = beyond_chance(found)
+    else:
+        reading = f"That is beyond chance for {listed(shown)}, and undecided otherwise."
+    return f"{ours} differs from {theirs} by {changes}. {reading}"
 
 
 def _names(runs: Runs) -> list[str]:

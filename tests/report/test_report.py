@@ -16,6 +16,7 @@ from cl_core.adapters.names import METHODS
 from cl_core.methods import ER
 from cl_core.report import Table, claims, compare, comparison, method_label, paper_table, plots
 from cl_core.report.curves import series
+from cl_core.report.findings import effect
 from cl_core.report.gaps import GAPS, explain
 from cl_core.report.presenter import png
 from cl_core.report.published import published
@@ -91,6 +92,19 @@ def invented():
     add("er", 4, 0, lr=0.5)
     add("ace", 0, 50, steps=100)
     return store
+
+
+def test_an_effect_is_paired_and_claims_only_what_is_shown(invented):
+    """Seeds 0 to 2 gain 16, 15 and 16 points, so the interval is 4.303 × 0.577 / √3."""
+    grid = [Experiment("cifar10", m, seed=s) for m in ("er", "er+obc", "mir") for s in range(4)]
+    runs = Runs(grid, invented)
+    assert effect(runs, "er+obc", "er", "accuracy", "retention") == (
+        "ER+OBC differs from ER by +15.7 ± 1.4 (n = 3) in accuracy and +0.0 ± 0.0 (n = 3) in "
+        "retention. That is beyond chance for accuracy, and undecided otherwise."
+    )
+    assert effect(runs, "er", "er+obc", "accuracy").endswith("That is beyond chance.")
+    assert "too few or too noisy" in effect(runs, "er+obc", "er", "retention")
+    assert effect(runs, "mir", "er", "accuracy") == "MIR has not been run on the same seeds as ER."
 
 
 def test_the_comparison_judges_each_cell(invented):
