@@ -21,7 +21,6 @@ from cl_core.data.task_free import task_free
 from cl_core.learner import Learner
 from cl_core.streams import Stream, class_incremental, deal_classes, newest_classes, split_by_class
 from cl_core.study import features
-from cl_core.study.acceleration import accelerate
 from cl_core.study.diagnostics import Diagnostics
 from cl_core.study.experiment import Experiment
 from cl_core.study.measure import Monitor, probe_steps
@@ -101,7 +100,7 @@ class Trajectory:
         ]
         self.logged: dict[str, dict[str, list]] = {}
         self.diagnostics = Diagnostics(self.learner)
-        self.step, self._is_accelerated = 0, False
+        self.step = 0
 
     def advance(self) -> None:
         """One step, and whatever is measured around it."""
@@ -152,9 +151,6 @@ class Trajectory:
         task = ends.index(step) if step in ends else None
         images = self.learner.prepare(images)
         self.diagnostics.attach()
-        if not self._is_accelerated:
-            accelerate(self.learner)
-            self._is_accelerated = True
         if step in self.probes:
             with self._timed("testing"):
                 self.diagnostics.probe(images, labels)
