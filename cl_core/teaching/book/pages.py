@@ -73,7 +73,10 @@ def for_readers(notebook: Any, name: str, link: Linker) -> dict[str, bytes]:
                 cell.outputs = []
             cell.outputs = [o for o in cell.outputs if not o.get("metadata", {}).get("progress")]
             for output in cell.outputs:
-                output.get("data", {}).pop(WIDGET, None)
+                data = output.get("data", {})
+                data.pop(WIDGET, None)
+                if "text/markdown" in data:  # a computed conclusion has links like any other text
+                    data["text/markdown"] = link(relinked(data["text/markdown"]))
                 pictures |= _described(output, f"pictures/{name}-{len(pictures)}")
     return pictures
 
