@@ -22,9 +22,9 @@ def differences(runs: Runs, method: str, baseline: str, metric: str) -> dict[str
     return {name: e for name, e in zip(_names(runs), found, strict=True) if e.n}
 
 
-def on_each(found: Found, signed: bool = False, digits: int = 1) -> str:
+def on_each(found: Found, signed: bool = False, digits: int = 1, word: str = "on") -> str:
     """As in `2.9 ± 1.7 (n = 3) on CIFAR-10 and 6.2 (n = 1) on CIFAR-100`."""
-    parts = (f"{estimate.cited(signed, digits)} on {name}" for name, estimate in found.items())
+    parts = (f"{e.cited(signed, digits)} {word} {name}" for name, e in found.items())
     return listed(parts, otherwise="(not run)")
 
 
@@ -39,18 +39,22 @@ def beyond_chance(found: Found) -> str:
 
 
 def effect(runs: Runs, method: str, baseline: str, *metrics: str) -> str:
-    """How the `method` differs from the `baseline` in `runs` of one setting, paired by seed."""
-    found = {m: e for m in metrics for e in differences(runs, method, baseline, m).values()}
-    ours, theirs = method_label(method), method_label(baseline)
-    if not found:
-        return f"{ours} has not been run on the same seeds as {theirs}."
-    changes = listed(f"{e.cited(signed=True)} in {metric}" for metric, e in found.items())
-    shown = [metric for metric, estimate in found.items() if estimate.sign]
-    if len(shown) in (0, len(found)):
-        reading = beyond_chance(found)
-    else:
-        reading = f"That is beyond chance for {listed(shown)}, and undecided otherwise."
-    return f"{ours} differs from {theirs} by {changes}. {reading}"
+    """How the `method` differs from the `baseline` in each setting of `runs`, paired by seed."""
+    by_metric = {metric: differences(runs, method, baseline, metric) for metric in metrics}
+    ours, theirs, sentences = method_label(method), method_label(baseline), []
+    for name in _names(runs):
+        if found := {metric: each[name] for metric, each in by_metric.items() if name in each}:
+            where = f"On {name}, " if len(runs.settings) > 1 else ""
+            changes = on_each(found, signed=True, word="in")
+            sentences.append(f"{where}{ours} differs from {theirs} by {changes}. {_reading(found)}")
+    return " ".join(sentences) or f"{ours} has not been run on the same seeds as {theirs}."
+
+
+def _reading(by_metric: Found) -> str:
+    shown = [metric for metric, estimate in by_metric.items() if estimate.sign]
+    if 0 < len(shown) < len(by_metric):
+        return f"That is beyond chance for {listed(shown)}, and undecided otherwise."
+    return beyond_chance(by_metric)
 
 
 def _names(runs: Runs) -> list[str]:

@@ -107,6 +107,13 @@ def test_an_effect_is_paired_and_claims_only_what_is_shown(invented):
     assert effect(runs, "mir", "er", "accuracy") == "MIR has not been run on the same seeds as ER."
 
 
+def test_an_effect_names_its_setting_when_there_are_several(invented):
+    grid = [Experiment("cifar10", m, size) for m in ("er", "er+obc") for size in (1000, 777)]
+    said = effect(Runs(grid, invented), "er+obc", "er", "accuracy")
+    assert said.startswith("On CIFAR-10, memory 1,000, ER+OBC differs from ER by +16.0 (n = 1)")
+    assert "777" not in said
+
+
 def test_the_comparison_judges_each_cell(invented):
     frame = comparison.comparison(comparison.Evidence(invented))
     pd.testing.assert_frame_equal(frame.iloc[:, :9], published())
