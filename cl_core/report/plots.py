@@ -193,7 +193,8 @@ def scores(ax: Axes, results: ByMethod, metric: str = "accuracy") -> Axes:
         value = Estimate.of(values)
         ax.errorbar(value.mean, row, xerr=np.nan_to_num(value.ci95), **style, capsize=3)
         if value.n > 1:
-            ax.plot(values, np.full(len(values), row + 0.22), ".", color=style["color"], ms=4)
+            below = np.full(len(values), row + 0.22)
+            ax.plot(values, below, ".", color=style["color"], ms=4, label="_runs")
     ax.set_yticks(
         range(len(results)), [legend_label(method, runs) for method, runs in results.items()]
     )
@@ -279,6 +280,10 @@ def crop_intervals(ax: Axes, axis: str = "y") -> None:
         spans = [getattr(panel.dataLim, f"interval{axis}") for panel in sharing]
         low, high = min(span[0] for span in spans), max(span[1] for span in spans)
         low, high = max(low, means.min() - REACH, 0), min(high, means.max() + REACH, 100)
+        for dots in (line for panel in sharing for line in panel.lines):
+            if dots.get_label() == "_runs":  # a single run is never cropped, however far out
+                values = np.asarray(getattr(dots, f"get_{axis}data")(), float)
+                low, high = np.nanmin([low, *values]), np.nanmax([high, *values])
         margin = 0.08 * (high - low) or 1
         ax.set(**{f"{axis}lim": (low - margin, high + margin)})
 

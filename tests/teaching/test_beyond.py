@@ -89,3 +89,9 @@ def test_scores_keep_their_times_when_sorted():
     ax = beyond.accuracy_against_time(plots.panels(1)[1][0], results, milliseconds)
     points = {bars.get_label(): bars[0].get_xydata().tolist() for bars in ax.containers}
     assert points == {"ER+BC (n = 1)": [[22, 65]], "ER (n = 1)": [[11, 60]]}
+
+
+def test_an_outlying_run_stays_on_the_axes():
+    runs = scored(s0=12, s1=49, s2=50, s3=50, s4=51, s5=90)
+    low, high = plots.scores(plots.panels(1)[1][0], {"er": runs}).get_xlim()
+    assert low < 12 and high > 90
