@@ -12,6 +12,7 @@ _OTHERS = {
     "comparison.png": "Our mean less the published one in each cell, against the margin.",
     "comparison.csv": "Every published cell, with our value and its verdict.",
     "17_findings.md": "The findings that the README repeats.",
+    "17_suspicions.md": "The two tests on later seeds that the README repeats.",
 }
 
 
