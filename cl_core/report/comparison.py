@@ -112,5 +112,11 @@ def _page(frame: pd.DataFrame, claims: Table) -> str:
         parts.append(cells_table("The cells that differ.", apart).markdown())
     parts += ["## Claims\n", claims.markdown()]
     if gaps := explain(frame):
-        parts += ["## Systematic gaps\n", *gaps]
+        parts += [
+            "## Systematic gaps\n",
+            "Each line says on which side of the paper's values our means lie. That is a pattern "
+            "and not a test, so some may be chance. Notebook 17 gives the size of each gap, and "
+            "says how many of its cells are shown to differ.\n",
+            *gaps,
+        ]
     return "\n".join(parts)

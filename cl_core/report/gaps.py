@@ -42,6 +42,12 @@ class Gap:
         apart = cells["metric"].map(self.signs) * (cells["ours_mean"] - cells["mean"]) > self.margin
         return bool((apart & (cells["ours_runs"] >= (1 if self.every_memory else ENOUGH))).all())
 
+    def support(self, comparison: pd.DataFrame) -> str:
+        """How many of its cells are shown to differ, since means can lie to one side by chance."""
+        verdicts = self.cells(comparison).query("distinct")["equivalence"]
+        shown = (verdicts == "different").sum()
+        return f"The verdict is `different` in {shown or 'none'} of its {len(verdicts)} cells."
+
 
 _CIFAR, _REPLAY = ["cifar10", "cifar100"], ["er", "mir", "cbrs", "gmed"]
 NAMED = {

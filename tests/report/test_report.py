@@ -17,11 +17,12 @@ from cl_core.methods import ER
 from cl_core.report import Table, claims, compare, comparison, method_label, paper_table, plots
 from cl_core.report.curves import series
 from cl_core.report.findings import effect
-from cl_core.report.gaps import GAPS, explain
+from cl_core.report.gaps import GAPS, NAMED, explain
 from cl_core.report.presenter import png
 from cl_core.report.published import published
 from cl_core.report.statistics import Estimate, verdict
 from cl_core.report.style import laid_out, look, looks
+from cl_core.report.verdicts import CELL
 from cl_core.study.grid import Runs
 from cl_core.study.store import Store
 from cl_core.teaching.explorer import moment, shares_along
@@ -165,6 +166,16 @@ def test_a_gap_is_explained_only_while_the_records_show_it(gap):
     largest = 2500 if gap.datasets == ["cifar10"] else 5000
     but_for_the_largest_memory = published()["memory"] != largest
     assert shown(but_for_the_largest_memory, runs) != gap.every_memory
+
+
+def test_a_gap_says_how_many_of_its_distinct_cells_are_shown_to_differ():
+    cells = published().assign(distinct=lambda frame: ~frame.duplicated(CELL))
+    undecided = cells.assign(equivalence="inconclusive")
+    one_differs = cells.assign(equivalence=cells["dataset"].map({"cifar100": "different"}))
+
+    # Several tables print each of ER's two accuracies, and they count once.
+    assert "in none of its 2 cells" in NAMED["er accuracy"].support(undecided)
+    assert "in 1 of its 2 cells" in NAMED["er accuracy"].support(one_differs)
 
 
 def test_a_partial_table_shows_n_and_what_was_not_run(invented):
