@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
 from cl_core._internal.files import atomically
+from cl_core.report.palette import with_palette
 from cl_core.report.style import RC, laid_out, save_figure
 from cl_core.report.tables import Table, write_text
 from cl_core.study.profiles import Study
@@ -84,7 +85,7 @@ class Presenter:
                 thing.text(1, 0, self.stamp, ha="right", va="top", size=7.5, color="0.4")
             with laid_out(thing) as outline:
                 save_figure(thing, self.folder / name, outline)
-                shown = Image(png(thing, outline), alt=about)
+                shown = Image(with_palette(png(thing, outline)), alt=about)
         else:
             self.nothing()
             return
