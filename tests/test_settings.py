@@ -167,7 +167,7 @@ def test_bfloat16_computes_in_it_and_keeps_everything_else_in_float32(method, ho
     assert torch.equal(ours, loaded)
 
 
-def test_a_bfloat16_run_never_fills_a_published_cell():
+def test_a_bfloat16_run_never_fills_a_cell_of_the_obc_paper():
     recorded = run(Experiment("cifar10", "er"))
     other = Experiment("cifar10", "er", precision="bfloat16")
     twin = Result(recorded.record | {"key": other.key(), "config": other.config()})

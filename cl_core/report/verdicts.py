@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from dataclasses import replace
 
 import pandas as pd
 
@@ -19,7 +20,7 @@ from cl_core.report.published import published
 from cl_core.report.statistics import Difference, Estimate, equivalence, margin_for, verdict
 from cl_core.report.tables import Table
 from cl_core.study.experiment import Experiment
-from cl_core.study.protocol import PAPER_SEEDS, PROTOCOL
+from cl_core.study.protocol import MIXED_PRECISION, PAPER_SEEDS, PROTOCOL
 from cl_core.study.records import Result
 from cl_core.study.store import Store
 
@@ -46,7 +47,9 @@ class Evidence:
             else:
                 self.off_protocol.add(cell)
         for results in self.on_protocol.values():
-            results.sort(key=lambda result: result.config["seed"])
+            # A seed counts once. If it was run in both precisions, that in float32 is kept.
+            by_seed = {r.config["seed"]: r for r in sorted(results, key=_in_bfloat16, reverse=True)}
+            results[:] = [by_seed[seed] for seed in sorted(by_seed)]
 
     def __call__(self, cell: Cell) -> list[Result]:
         return self.on_protocol.get(cell, [])
@@ -65,7 +68,13 @@ def follows_protocol(result: Result) -> bool:
         )
     except InputError:  # a user's own method
         return False
+    if protocol in MIXED_PRECISION and _in_bfloat16(result):
+        standard = replace(standard, precision="bfloat16")
     return standard.key() == result.key
+
+
+def _in_bfloat16(result: Result) -> bool:
+    return result.config.get("precision") == "bfloat16"
 
 
 def comparison(evidence: Evidence) -> pd.DataFrame:

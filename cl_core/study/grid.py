@@ -25,6 +25,17 @@ class Grid(list[Experiment]):
 
     live = False
     is_users = False  #: its rows were changed by the notebook's `methods` parameter
+    mixes_precision = False  #: its runs in float32 and in bfloat16 share their cells
+
+    def accept_bfloat16(self, store: Store) -> None:
+        """Let each run that the `store` holds only in bfloat16 stand in for the one in float32."""
+        twins = [replace(experiment, precision="bfloat16") for experiment in self]
+        stored = {run.key for run in store.each((e.key() for e in [*self, *twins]), brief=True)}
+        self[:] = [
+            twin if twin.key() in stored and own.key() not in stored else own
+            for own, twin in zip(self, twins, strict=True)
+        ]
+        self.mixes_precision = True
 
 
 @dataclass(frozen=True)
@@ -59,7 +70,9 @@ class Runs:
         rivals: dict[Setting, list[dict[str, Any]]] = {}
         for setting, config in described.values():
             rivals.setdefault(setting, []).append(config)
-        varying = {setting: _varying(configs) for setting, configs in rivals.items()}
+        is_mixed = isinstance(experiments, Grid) and experiments.mixes_precision
+        ignored = _OF_THE_ROW + ("precision",) * is_mixed
+        varying = {setting: _varying(configs, ignored) for setting, configs in rivals.items()}
         for key, (setting, config) in described.items():
             names, edited = varying[setting]
             variant = ", ".join(f"{name} {config.get(name)}" for name in names)
@@ -97,9 +110,9 @@ class Runs:
         return [setting for setting in self.settings if self.by_method(setting)]
 
 
-def _varying(configs: list[dict[str, Any]]) -> tuple[list[str], set[str]]:
+def _varying(configs: list[dict[str, Any]], ignored: Sequence[str]) -> tuple[list[str], set[str]]:
     """The settings that differ, and the methods that have more than one version."""
-    names = dict.fromkeys(n for c in configs for n in c if n not in _OF_THE_ROW)
+    names = dict.fromkeys(n for c in configs for n in c if n not in ignored)
     versions = Counter(method for method, _ in {(c["method"], str(c["parts"])) for c in configs})
     differing = [name for name in names if len({str(c.get(name)) for c in configs}) > 1]
     return differing, {method for method, count in versions.items() if count > 1}

@@ -14,7 +14,7 @@ from cl_core.study import parameters
 from cl_core.study.demo import SAMPLE, stand_ins
 from cl_core.study.experiment import Experiment
 from cl_core.study.grid import Grid, Runs
-from cl_core.study.protocol import PAPER_SEEDS
+from cl_core.study.protocol import MIXED_PRECISION, PAPER_SEEDS
 from cl_core.study.store import Store, evidence_store, scratch_store
 from cl_core.study.sweep import cost, executors
 from cl_core.study.sweep.run import count_workers, plan, sweep
@@ -122,7 +122,10 @@ class Study:
             for seed in seeds or range(min(count, max_seeds or count))
         )
         grid.is_users = bool(rows and self.methods)
-        return self._remember(grid, shorten=self.profile != "recorded")
+        self._remember(grid, shorten=self.profile != "recorded")
+        if protocol in MIXED_PRECISION and "precision" not in settings:
+            grid.accept_bfloat16(self.store(grid))
+        return grid
 
     def rows(self, own: Sequence[str], endings: Sequence[str] = ("",)) -> list[Any]:
         """A table's `own` methods, unless `methods` names others. A name after a `+` is added."""

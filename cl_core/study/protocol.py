@@ -36,6 +36,8 @@ NAMED: dict[str, dict[str, Any]] = {
     },
     "gsa-light": {"backbone": "reduced-resnet18-stride2", "replay_size": 64},
 }
+#: Protocols whose authors trained in mixed precision, so that a run in bfloat16 follows them too.
+MIXED_PRECISION = ("gsa",)
 PAPER_SEEDS = 15
 
 
