@@ -19,7 +19,7 @@ from cl_core.corrections.ncm import NCM
 from cl_core.methods import Method
 from cl_core.methods.base import defined
 from cl_core.methods.correction import Correction
-from cl_core.methods.variants import CosineACE, RenewingGDumb
+from cl_core.methods.variants import CosineACE, RenewingGDumb, TwoViewGSA
 from cl_core.obc import OBC
 
 Plain = str | int | float | None
@@ -50,8 +50,12 @@ METHODS: dict[str, type[Method]] = {
 }
 #: These never train the network and take no correction, unlike every one of `METHODS`.
 ON_FIXED_FEATURES: dict[str, type[Method]] = {"slda": methods.SLDA, "srda": methods.SRDA}
-#: Other readings of `METHODS`, for the checks of notebook 06. No table of every method has them.
-VARIANTS: dict[str, type[Method]] = {"ace-cosine": CosineACE, "gdumb-cbrs": RenewingGDumb}
+#: Other readings of `METHODS`, for notebooks 06 and 14. No table of every method has them.
+VARIANTS: dict[str, type[Method]] = {
+    "ace-cosine": CosineACE,
+    "gdumb-cbrs": RenewingGDumb,
+    "gsa-views": TwoViewGSA,
+}
 _BASES = METHODS | ON_FIXED_FEATURES | VARIANTS
 WRAPPERS: dict[str, type] = {
     "obc": OBC,

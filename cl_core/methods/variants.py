@@ -1,9 +1,12 @@
-"""Other readings of two methods that the OBC paper describes only briefly."""
+"""Other readings of methods that the two papers describe only briefly."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
+from cl_core.buffers import Batch
 from cl_core.methods.ace import ACE
 from cl_core.methods.cbrs import CBRS
+from cl_core.methods.gsa import GSA
 from cl_core.methods.mro import MRO
 from cl_core.methods.shared.heads import install_head
 from cl_core.state import State
@@ -28,3 +31,21 @@ class RenewingGDumb(MRO, CBRS):
     Args:
         smoothing: As in `ER`.
     """
+
+
+@dataclass(frozen=True)
+class TwoViewGSA(GSA):
+    """GSA with every image twice in its batch, as in the released code.
+
+    Each copy gets its own draw of the augmentation. Without one, it learns as `GSA` does.
+
+    Args:
+        smoothing, variant, mixed: As in `GSA`.
+    """
+
+    variant: str = "released"
+    cost: ClassVar[float] = 2.0
+
+    def batches(self, state: State, new: Batch) -> tuple[Batch, Batch]:
+        within, across = super().batches(state, new)
+        return within + within, across + across

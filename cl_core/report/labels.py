@@ -50,6 +50,7 @@ _PARTS = {name: name.upper() for name in BUILT_IN.values()}
 _PARTS |= {"gdumb": "GDumb", "obc-sc": "OBC − SC", "agem": "A-GEM", "bic": "BiC", "ssil": "SS-IL"}
 _PARTS |= {"derpp": "DER++", "even": "Even", "probe": "probe"}
 _PARTS |= {"obc-batch": "OBC-batch", "ace-cosine": "ACE-cosine", "gdumb-cbrs": "GDumb-CBRS"}
+_PARTS |= {"gsa-views": f"GSA-views{TASK_AWARE}"}
 _PARTS |= {name: _PARTS[name] + TASK_AWARE for name, kind in METHODS.items() if kind().needs_tasks}
 
 

@@ -49,3 +49,24 @@ def test_obc_batch_only_reads_even_with_dropout():
     assert_same(alone.state.state_dict(), corrected.state.state_dict())
     with pytest.raises(InputError, match="no decay"):
         Learner("er+obc-batch(decay=0.9)")
+
+
+def test_two_equal_views_teach_gsa_what_one_does():
+    one, two = (
+        teach(Learner(name, "mlp", memory=30, classes=range(4), lr=0.01))
+        for name in ("gsa(variant='released')", "gsa-views")
+    )
+    images = batches()[0][0]
+    torch.testing.assert_close(two.probabilities(images), one.probabilities(images))
+
+
+def test_each_of_gsa_s_two_views_is_augmented_by_itself():
+    learner, inputs = Learner("gsa-views", small_network, augment="zoom-grey"), []
+    images, labels = batches()[0]
+    learner.prepare(images)
+    learner.state.network.register_forward_pre_hook(lambda _, x: inputs.append(x[0]))
+    learner.observe(images, labels)
+    first, second = inputs[0].split(len(images))
+    assert first.shape == second.shape
+    assert (first != second).flatten(1).any(1).all()
+    assert len(learner.state.memory) == len(images)
