@@ -1,4 +1,4 @@
-"""A step on a GPU: alone, and with several workers that share the card.
+"""A step on a GPU: with and without CUDA graphs, and with several workers that share the card.
 
     python -m benchmarks.gpu
 
@@ -23,7 +23,8 @@ from cl_core.study.provenance import provenance
 from cl_core.study.sweep.jobs import numerics
 from cl_core.study.train import Trajectory
 
-#: The protocol, the dataset whose shapes and network are taken, and the method.
+#: The protocol, the dataset whose shapes and network are taken, and the method. Steps under `gsa`
+#: are in bfloat16.
 STEPS = [
     *(("obc", "cifar10", method) for method in ("er", "er+obc", "er+aobc", "mir", "gmed")),
     ("obc", "fashion-mnist", "er"),
@@ -33,17 +34,18 @@ STEPS = [
 ]
 WORKERS = (1, 2, 4, 8)
 ROUNDS = 3
-SECONDS = 0.5  #: of each turn
+SECONDS = 0.3  #: of each turn
 
 
-def on_noise(protocol: str, dataset: str, method: str) -> Trajectory:
+def on_noise(protocol: str, dataset: str, method: str, accelerated: bool = True) -> Trajectory:
     """A run that is past its first steps, in which kernels are chosen and loaded."""
     rng, shape = np.random.default_rng(0), CATALOGUE[dataset].shape
-    split = Split(rng.integers(0, 256, (40_000, *shape), np.uint8), np.arange(40_000) % 4)
+    split = Split(rng.integers(0, 256, (4000, *shape), np.uint8), np.arange(4000) % 4)
     data = Dataset("noise", list("abcd"), split, Split(split.images[:4], split.labels[:4]))
-    settings = {"backbone": PROTOCOL[dataset].backbone} if protocol == "obc" else {}
-    experiment = Experiment.under(protocol, data, method, 1000, tasks=2, probes=0, **settings)
-    run = Trajectory({"": experiment}, "cuda")
+    settings = {"obc": {"backbone": PROTOCOL[dataset].backbone}, "gsa": {"precision": "bfloat16"}}
+    each = Experiment.under(protocol, data, method, 1000, tasks=2, probes=0, **settings[protocol])
+    run = Trajectory({"": each}, "cuda")
+    run.will_accelerate = accelerated
     for _ in range(15):
         run.advance()
     return run
@@ -77,6 +79,7 @@ def measure() -> dict[str, dict[str, list[float]]]:
         theirs.close()
         pipes.append(ours)
     runs = {" ".join(step): on_noise(*step) for step in STEPS}
+    runs |= {" ".join([*step, "plain"]): on_noise(*step, accelerated=False) for step in STEPS}
     for pipe in pipes:
         pipe.recv()
     alone: dict[str, list[float]] = {name: [] for name in runs}
@@ -99,6 +102,6 @@ if __name__ == "__main__":
     with atomically(workspace() / "results" / "benchmarks" / "gpu.json") as file:
         file.write(json.dumps({"provenance": origin} | timings).encode() + b"\n")
     for name, values in timings["milliseconds"].items():
-        print(f"{name:30}{np.median(values):8.1f} ms")
+        print(f"{name:36}{np.median(values):8.1f} ms")
     for count, values in timings["steps_a_second"].items():
-        print(f"ER in {count} worker(s){np.median(values):19.0f} steps a second")
+        print(f"ER in {count} worker(s){np.median(values):25.0f} steps a second")

@@ -21,6 +21,7 @@ from cl_core.data.task_free import task_free
 from cl_core.learner import Learner
 from cl_core.streams import Stream, class_incremental, deal_classes, newest_classes, split_by_class
 from cl_core.study import features
+from cl_core.study.acceleration import accelerate
 from cl_core.study.diagnostics import Diagnostics
 from cl_core.study.experiment import Experiment
 from cl_core.study.measure import Monitor, probe_steps
@@ -101,6 +102,7 @@ class Trajectory:
         self.logged: dict[str, dict[str, list]] = {}
         self.diagnostics = Diagnostics(self.learner)
         self.step = 0
+        self.will_accelerate = True  #: at the next step, when the learner has its final network
 
     def advance(self) -> None:
         """One step, and whatever is measured around it."""
@@ -151,6 +153,9 @@ class Trajectory:
         task = ends.index(step) if step in ends else None
         images = self.learner.prepare(images)
         self.diagnostics.attach()
+        if self.will_accelerate:
+            accelerate(self.learner)
+            self.will_accelerate = False
         if step in self.probes:
             with self._timed("testing"):
                 self.diagnostics.probe(images, labels)
@@ -204,7 +209,7 @@ class Trajectory:
         wall, cpu = time.perf_counter(), time.process_time()
         yield
         if waits and self.learner.device.type == "cuda":
-            torch.cuda.synchronize(self.learner.device)
+            torch.cuda.current_stream(self.learner.device).synchronize()
         self.seconds[what] += time.perf_counter() - wall
         self.seconds["cpu"] += time.process_time() - cpu
 

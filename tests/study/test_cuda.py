@@ -5,8 +5,10 @@ import torch
 from torch import nn
 
 from cl_core import Learner, run, sweep
+from cl_core._internal import graphs
 from cl_core.study.store import Store
 from cl_core.study.sweep.jobs import numerics
+from cl_core.study.train import Trajectory
 from helpers import (
     EVERY_METHOD,
     TOY,
@@ -100,3 +102,59 @@ def test_a_run_repeats_exactly_alone_in_a_group_and_in_a_worker(home):
         alone = run(each, device="cuda", store=home / "alone")
         assert alone.record["provenance"]["device"] == torch.cuda.get_device_name()
         assert measured(alone) == measured(together[each.key()])
+
+
+@pytest.mark.parametrize(
+    ("side", "inputs", "outputs", "size", "stride"),
+    [
+        (32, 3, 20, 3, 1),
+        (32, 20, 40, 3, 2),
+        (32, 20, 40, 1, 2),
+        (8, 160, 160, 3, 1),
+        (7, 5, 9, 3, 2),
+    ],
+)
+def test_tensor_cores_convolve_as_exactly_as_float32(side, inputs, outputs, size, stride):
+    convolve = pytest.importorskip("cl_core._internal.tensor_cores").convolve
+    torch.manual_seed(0)
+    conv = nn.Conv2d(inputs, outputs, size, stride, size // 2).double()
+    x = torch.randn(7, inputs, side, side, dtype=torch.float64, requires_grad=True)
+    exact, leaves = conv(x), [x, conv.weight, conv.bias]
+    upstream = torch.randn_like(exact)
+    copies = [leaf.detach().float().cuda().requires_grad_() for leaf in leaves]
+    found = convolve(conv, *copies)
+    ours = found, *torch.autograd.grad(found, copies, upstream.float().cuda())
+    truths = exact, *torch.autograd.grad(exact, leaves, upstream)
+    for value, truth in zip(ours, truths, strict=True):
+        assert (value.cpu() - truth).norm() < 3e-6 * truth.norm()  # TF32 alone errs by 3e-4
+
+
+def trained(method, device, steps, **settings):
+    each = experiment(method, dataset=COLOUR, backbone="reduced-resnet18", lr=0.01, **settings)
+    run = Trajectory({"": each}, device)
+    for _ in range(min(steps, run.steps)):
+        run.advance()
+    return run.learner
+
+
+@pytest.mark.parametrize(
+    ("method", "precision"),
+    [(method, "float32") for method in (*EVERY_METHOD, "er+aobc", "er+even")]
+    + [(method, "bfloat16") for method in ("er+obc", "gsa-views", "bic", "ssil")],
+)
+def test_graphs_change_no_bit(method, precision, monkeypatch):
+    monkeypatch.setattr(graphs, "AFTER", 1)
+    replayed = trained(method, "cuda", 99, precision=precision)
+    assert replayed.state.extractor[1].graphed.passes
+    monkeypatch.setattr(graphs, "MOST", 0)
+    plain = trained(method, "cuda", 99, precision=precision)
+    assert_same(replayed.state_dict(), plain.state_dict())
+
+
+@pytest.mark.parametrize("method", ["er+obc", "mir", "gmed"])
+def test_an_accelerated_run_takes_the_cpu_s_steps(method, monkeypatch):
+    monkeypatch.setattr(graphs, "AFTER", 1)
+    theirs, ours = (
+        trained(method, device, 3).features(COLOUR.test.images).cpu() for device in ("cpu", "cuda")
+    )
+    assert (ours - theirs).norm() < 1e-2 * theirs.norm()

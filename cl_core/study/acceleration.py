@@ -1,0 +1,59 @@
+"""What a run of the study's own methods and networks does on a CUDA device to be fast."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
+
+import torch
+from torch import Tensor, nn
+
+from cl_core._internal.graphs import Graphed
+from cl_core.adapters.names import BUILT_IN
+from cl_core.learner import Learner
+from cl_core.models import ChannelsLast
+
+
+def accelerate(learner: Learner) -> None:
+    """Call this once the learner has its final network.
+
+    A user's method may hook into the layers or change them, which a graph would not notice.
+    """
+    parts = [learner.method, getattr(learner.method, "method", learner.method), *learner.outputs]
+    is_ours = isinstance(learner.backbone, str) and all(type(part) in BUILT_IN for part in parts)
+    if learner.device.type != "cuda" or not is_ours:
+        return
+    for network in (learner.state.network, *learner._averages.values()):
+        for body in network.modules():
+            if type(body) is ChannelsLast:
+                body.__class__ = _Accelerated
+
+
+class _Accelerated(ChannelsLast):
+    """Its copies, such as a method's teacher, are accelerated too, by graphs of their own."""
+
+    def __getstate__(self) -> dict:
+        return {name: value for name, value in super().__getstate__().items() if name != "graphed"}
+
+    def forward(self, x: Tensor) -> Tensor:
+        if "graphed" not in vars(self):
+            self.graphed = Graphed(self, self._prepared())
+        return self.graphed(x)
+
+    def _prepared(self) -> Callable[[Tensor], Tensor]:
+        if not find_spec("triton"):
+            return super().forward
+        from cl_core._internal.tensor_cores import convolve
+
+        for conv in self.modules():
+            if isinstance(conv, nn.Conv2d):
+                vars(conv)["_conv_forward"] = partial(convolve, conv)
+        return self._without_cudnn
+
+    def _without_cudnn(self, x: Tensor) -> Tensor:
+        if torch.is_autocast_enabled("cuda"):  # where cuDNN uses the tensor cores itself
+            return super().forward(x)
+        before, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+        try:
+            return super().forward(x)
+        finally:
+            torch.backends.cudnn.enabled = before
