@@ -6,6 +6,8 @@ and Yokota, 2022), so the result has float32's accuracy. Every sum has a fixed o
 # mypy: disable-error-code="no-untyped-def"
 # Triton reads a kernel's annotations as its own types.
 
+import warnings
+from functools import cache
 from typing import Any
 
 import torch
@@ -129,3 +131,16 @@ def convolve(conv: nn.Conv2d, x: Tensor, weight: Tensor, bias: Tensor | None) ->
     if not is_plain or x.shape[2] != x.shape[3] or not 0 < x.numel() < 2**26:
         return nn.Conv2d._conv_forward(conv, x, weight, bias)
     return _Convolution.apply(_last(x), _last(weight), bias, conv.stride[0]).permute(0, 3, 1, 2)
+
+
+@cache
+def works(device: torch.device) -> bool:
+    """Whether Triton can build the kernels here, which takes a recent card and a C compiler."""
+    x, weight = (torch.ones(shape, device=device) for shape in [(1, 32, 32, 20), (20, 3, 3, 20)])
+    try:
+        with torch.cuda.device_of(x):
+            _product(x, weight, None, side=32, stride=1, back=False)
+    except Exception as error:
+        warnings.warn(f"Runs take the slower path, since Triton failed: {error}", stacklevel=2)
+        return False
+    return True

@@ -1,6 +1,5 @@
 """What a run of the study's own methods and networks does on a CUDA device to be fast."""
 
-from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
 
@@ -20,12 +19,19 @@ def accelerate(learner: Learner) -> None:
     """
     parts = [learner.method, getattr(learner.method, "method", learner.method), *learner.outputs]
     is_ours = isinstance(learner.backbone, str) and all(type(part) in BUILT_IN for part in parts)
-    if learner.device.type != "cuda" or not is_ours:
+    if learner.device.type != "cuda" or not is_ours or not find_spec("triton"):
+        return
+    from cl_core._internal.tensor_cores import convolve, works
+
+    if not works(learner.device):
         return
     for network in (learner.state.network, *learner._averages.values()):
         for body in network.modules():
             if type(body) is ChannelsLast:
                 body.__class__ = _Accelerated
+                for conv in body.modules():
+                    if isinstance(conv, nn.Conv2d):
+                        vars(conv)["_conv_forward"] = partial(convolve, conv)
 
 
 class _Accelerated(ChannelsLast):
@@ -36,18 +42,9 @@ class _Accelerated(ChannelsLast):
 
     def forward(self, x: Tensor) -> Tensor:
         if "graphed" not in vars(self):
-            self.graphed = Graphed(self, self._prepared())
-        return self.graphed(x)
-
-    def _prepared(self) -> Callable[[Tensor], Tensor]:
-        if not find_spec("triton"):
-            return super().forward
-        from cl_core._internal.tensor_cores import convolve
-
-        for conv in self.modules():
-            if isinstance(conv, nn.Conv2d):
-                vars(conv)["_conv_forward"] = partial(convolve, conv)
-        return self._without_cudnn
+            self.graphed = Graphed(self, self._without_cudnn)
+        with torch.cuda.device_of(x):  # graphs and Triton's kernels go to the current device
+            return self.graphed(x)
 
     def _without_cudnn(self, x: Tensor) -> Tensor:
         if torch.is_autocast_enabled("cuda"):  # where cuDNN uses the tensor cores itself
