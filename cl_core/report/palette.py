@@ -11,7 +11,7 @@ TOLERANCE = 12  #: the most, out of 255, by which a pixel's red, green, blue or 
 def with_palette(png: bytes) -> bytes:
     """The PNG in 256 colours, or unchanged if it needs more, as a photograph does.
 
-    A plot takes less than half the space, and pictures are most of an executed notebook.
+    A plot takes less than half the space, and pictures are much of the repository.
     """
     picture = Image.open(io.BytesIO(png)).convert("RGBA")
     reduced = picture.convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)

@@ -1,9 +1,11 @@
 """One look for every figure, and one colour for each method throughout."""
 
+import io
 import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 from typing import Any, Literal
@@ -14,6 +16,7 @@ from matplotlib.rcsetup import cycler
 from matplotlib.transforms import Bbox
 
 from cl_core._internal.files import atomically
+from cl_core.report.palette import with_palette
 
 #: Okabe and Ito's colours, then some of Paul Tol's. Both sets suit colour-blind readers, and
 #: markers and dashes repeat what the colours say.
@@ -108,7 +111,9 @@ def laid_out(figure: Figure) -> Iterator[Bbox]:
 
 def save_figure(figure: Figure, stem: Path, outline: Bbox | Literal["tight"] = "tight") -> None:
     """PNG and PDF, without a date, so that the same figure gives the same bytes."""
-    blank: dict[str, Any] = {"png": {"Software": None}, "pdf": {"CreationDate": None}}
-    for kind, metadata in blank.items():
-        with atomically(Path(f"{stem}.{kind}")) as file:
-            figure.savefig(file, format=kind, dpi=150, metadata=metadata, bbox_inches=outline)
+    picture, save = io.BytesIO(), partial(figure.savefig, dpi=150, bbox_inches=outline)
+    save(picture, format="png", metadata={"Software": None})
+    with atomically(Path(f"{stem}.png")) as file:
+        file.write(with_palette(picture.getvalue()))
+    with atomically(Path(f"{stem}.pdf")) as file:
+        save(file, format="pdf", metadata={"CreationDate": None})
