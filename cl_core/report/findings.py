@@ -28,14 +28,14 @@ def on_each(found: Found, signed: bool = False, digits: int = 1, word: str = "on
     return listed(parts, otherwise="(not run)")
 
 
-def beyond_chance(found: Found) -> str:
+def beyond_chance(found: Found, word: str = "on") -> str:
     """A sentence that says which of the differences `found` are shown, and which are not."""
     shown = [name for name, estimate in found.items() if estimate.sign]
     if not shown:
         return "These runs are too few or too noisy to show a difference beyond chance."
     if len(shown) == len(found):
         return "That is beyond chance" + (" in each case." if len(found) > 1 else ".")
-    return f"The difference is beyond chance on {listed(shown)}, and undecided elsewhere."
+    return f"The difference is beyond chance {word} {listed(shown)}, and undecided elsewhere."
 
 
 def effect(runs: Runs, method: str, baseline: str, *metrics: str) -> str:

@@ -46,6 +46,8 @@ class Gap:
         """How many of its cells are shown to differ, since means can lie to one side by chance."""
         verdicts = self.cells(comparison).query("distinct")["equivalence"]
         shown = (verdicts == "different").sum()
+        if len(verdicts) == 1:
+            return f"The verdict on that cell is `{verdicts.iloc[0]}`."
         return f"The verdict is `different` in {shown or 'none'} of its {len(verdicts)} cells."
 
 
@@ -60,6 +62,16 @@ NAMED = {
         margin=0,
     ),
     "bc bias": Gap(_CIFAR, ["er+bc"], "bias", -1, "ER+BC is less biased on both CIFAR sets."),
+    "tiny bc bias": Gap(
+        ["tiny-imagenet"], ["er+bc"], "bias", -1, "ER+BC is less biased on tinyImageNet."
+    ),
+    "tiny retention": Gap(
+        ["tiny-imagenet"],
+        ["er", "er+obc"],
+        "retention",
+        +1,
+        "Retention on tinyImageNet is higher, with and without OBC.",
+    ),
     "retention": Gap(
         ["cifar10"],
         ["er", "er+obc"],
@@ -123,6 +135,13 @@ NAMED = {
         -1,
         "ER, MIR, CBRS and GMED are less biased on CIFAR-100, at every memory size.",
         every_memory=True,
+    ),
+    "obc bias": Gap(
+        ["cifar100"],
+        [f"{method}+obc" for method in _REPLAY],
+        "bias",
+        -1,
+        "ER, MIR, CBRS and GMED are less biased with OBC on CIFAR-100.",
     ),
 }
 GAPS = list(NAMED.values())

@@ -163,7 +163,7 @@ def test_a_gap_is_explained_only_while_the_records_show_it(gap):
     assert not any([shown(1, runs - 1), shown(-1, 3), shown(0, 3)])
     assert shown(0.4, 3) == (gap.datasets == ["fashion-mnist"])
     assert not any(shown(published()["metric"] != metric, 3) for metric in signs)
-    largest = 2500 if gap.datasets == ["cifar10"] else 5000
+    largest = published()["dataset"].map({"cifar10": 2500, "cifar100": 5000})
     but_for_the_largest_memory = published()["memory"] != largest
     assert shown(but_for_the_largest_memory, runs) != gap.every_memory
 
