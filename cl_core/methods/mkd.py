@@ -34,7 +34,7 @@ class MKD(ER):
     decay: float = 0.99
     weight: float = 5.5
     temperature: float = 4.0
-    cost: ClassVar[float] = 2.0
+    cost: ClassVar[float] = 1.3  #: without augmentation, and so with one view
     smooths: ClassVar[bool] = False
 
     def __post_init__(self) -> None:

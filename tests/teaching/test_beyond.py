@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from cl_core.adapters.names import METHODS, WRAPPERS
 from cl_core.report import beyond, paper_table, plots
 from cl_core.report.published import published
 from cl_core.study.grid import Runs, Setting
 from cl_core.study.profiles import Study
-from cl_core.study.store import Store
+from cl_core.study.store import Store, recorded_benchmark
 from helpers import ROOT
 
 
@@ -37,11 +38,18 @@ def test_the_best_published_values():
 
 
 def test_our_results_have_the_columns_of_the_published_ones():
-    runs = Runs(Study().grid(["cifar10"], ["er", "wa"], seeds=[0]), Store(ROOT / "results"))
+    grid = Study().grid(["cifar10"], ["er", "er(smoothing=0.123)"], seeds=[0])  # one is never run
+    runs = Runs(grid, Store(ROOT / "results"))
     frame = beyond.as_published(paper_table("", runs, ["accuracy"]))
     assert list(frame) == list(published())[2:]
     assert frame["runs"].tolist() == [1, 0]
     assert frame["mean"][0] == next(iter(runs.found.values())).accuracy
+
+
+@pytest.mark.parametrize("stem", ["step-times-obc", "step-times-obc-fashion-mnist"])
+def test_every_method_is_timed_since_a_released_notebook_plots_any_that_has_a_record(stem):
+    timed = recorded_benchmark(stem)["milliseconds"]
+    assert {*METHODS, *(f"er+{name}" for name in WRAPPERS)} <= set(timed)
 
 
 def test_streams_are_never_averaged_together_or_set_beside_the_paper():

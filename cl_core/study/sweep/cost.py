@@ -13,7 +13,7 @@ import torch
 from cl_core.corrections import EMA, Even, OBCBatch
 from cl_core.data.task_free import SHARES
 from cl_core.learner import Learner
-from cl_core.methods import ER
+from cl_core.methods import ER, MKD
 from cl_core.models import CHUNK
 from cl_core.obc import OBC
 from cl_core.study.experiment import Experiment
@@ -39,6 +39,8 @@ def passes(job: Job) -> tuple[float, float]:
     whole_stream = examples * (1 - first.validation) / first.batch_size
     steps = min(whole_stream, first.steps or math.inf)
     step = first.base_method.step_cost(first.batch_size, first.replay_size)
+    if isinstance(first.base_method, MKD) and first.augment is not None:
+        step += first.batch_size + first.replay_size  # the plain view, beside the augmented one
     trained = steps * first.updates * step
     draws: dict[float, int] = {}  # the network and each of its averages have their own passes
     unshared = 0  # a pass in training mode serves one correction, and is not padded
