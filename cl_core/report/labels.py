@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from cl_core.adapters.names import BUILT_IN, METHODS
+from cl_core.adapters.names import BUILT_IN, METHODS, VARIANTS
 from cl_core.study.grid import Setting
 
 DATASETS = {
@@ -50,8 +50,12 @@ _PARTS = {name: name.upper() for name in BUILT_IN.values()}
 _PARTS |= {"gdumb": "GDumb", "obc-sc": "OBC − SC", "agem": "A-GEM", "bic": "BiC", "ssil": "SS-IL"}
 _PARTS |= {"derpp": "DER++", "even": "Even", "probe": "probe"}
 _PARTS |= {"obc-batch": "OBC-batch", "ace-cosine": "ACE-cosine", "gdumb-cbrs": "GDumb-CBRS"}
-_PARTS |= {"gsa-views": f"GSA-views{TASK_AWARE}"}
-_PARTS |= {name: _PARTS[name] + TASK_AWARE for name, kind in METHODS.items() if kind().needs_tasks}
+_PARTS |= {"gsa-views": "GSA-views"}
+_PARTS |= {
+    name: _PARTS[name] + TASK_AWARE
+    for name, kind in (METHODS | VARIANTS).items()
+    if kind().needs_tasks
+}
 
 
 def method_label(name: str) -> str:
