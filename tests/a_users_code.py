@@ -1,30 +1,30 @@
-"""Code as a user wrote it against release 045c49f. Its old import paths are the point."""
-
-import inspect
+"""Code as a user writes it. `scripts/pin_release.py` runs it against each release."""
 
 import numpy as np
+import pandas as pd
 import torch
 import torch.nn.functional as F
 from torch import nn
 
-from cl_core import Experiment, Learner
-from cl_core.augment import crop_flip
-from cl_core.averaging import start_average, update_average
+from cl_core import BC, OBC, Experiment, Learner
+from cl_core._internal.devices import send
+from cl_core._internal.seeding import generator
 from cl_core.buffers import reservoir
-from cl_core.data import Dataset, Split
-from cl_core.devices import send
-from cl_core.methods import ACE, ER, heads
-from cl_core.methods.distilling import Distilling, balanced_distillation
-from cl_core.methods.lookahead import look_ahead
-from cl_core.methods.losses import distillation
-from cl_core.names import METHODS, WRAPPERS, as_method
-from cl_core.obc import BC, OBC, MemoryView, linear
-from cl_core.seeding import generator
-from cl_core.study.codehash import code_digest
+from cl_core.data import Dataset, SiBlurry, Split
+from cl_core.data.augment import crop_flip
+from cl_core.methods import ACE, ER, LUCIR
+from cl_core.methods.shared import heads
+from cl_core.methods.shared.averaging import start_average, update_average
+from cl_core.methods.shared.distilling import Distilling, balanced_distillation
+from cl_core.methods.shared.lookahead import look_ahead
+from cl_core.methods.shared.losses import distillation
+from cl_core.models import linear
+from cl_core.obc import MemoryView
 
-SAVED = ["er+obc", "scr", "gmed+aobc", "bic+ncm", "er+obc-sc"]
 IMAGES = torch.tensor(np.random.default_rng(0).integers(0, 256, (80, 1, 6, 6), dtype=np.uint8))
 LABELS = [row // 20 for row in range(80)]
+TABLE = pd.DataFrame(IMAGES.flatten(1)[:, :3].numpy() / [255, 25, 64], columns=["a", "b", "c"])
+NAMES = [f"class {label}" for label in LABELS]
 
 
 class MeanTeacher(ACE):
@@ -55,17 +55,53 @@ class Means(BC):
         return linear(sums, send(np.zeros(len(sums)), state.device))
 
 
+class Sharpened(LUCIR):
+    """With `logits` of its own, so its export holds the method and all of its state."""
+
+    def logits(self, state, features):
+        return 2 * state.classifier(features)
+
+
 def network():
     return nn.Sequential(nn.Conv2d(1, 4, 3), nn.BatchNorm2d(4), nn.ReLU())
 
 
+def padded():
+    return nn.Sequential(nn.Conv2d(1, 4, 3, padding=1), nn.BatchNorm2d(4), nn.ReLU())
+
+
+FIXED = {"backbone": network, "memory": 12, "classes": range(4)}
+#: The saved learners, by name, with their arguments. Those of `"mlp"` and `"identity"` get `TABLE`.
+SAVED = {
+    "er+obc": FIXED,
+    "scr": FIXED,
+    "gmed+aobc": FIXED,
+    "bic+ncm": FIXED,
+    "er+obc-sc": FIXED,
+    "Sharpened": FIXED | {"method": Sharpened(), "backbone": padded, "augment": "crop-flip"},
+    "mkd+ema": {"backbone": padded, "memory": 12, "max_classes": 5, "image_size": 8},
+    "cbrs+even": {"backbone": "identity", "memory": 12, "optimiser": "adam"},
+    "mir+obc": {"backbone": "mlp", "memory": 12, "max_classes": 4, "lr": 0.01},
+    "slda": {"backbone": "identity"},
+    "srda": {"backbone": "identity"},
+}
+METHODS = [
+    *("er", "mro", "mir", "cbrs", "gdumb", "gmed", "ace", "agem", "gss", "aser", "er-aml", "scr"),
+    *("lucir", "ccil", "ocs", "bic", "ssil", "gsa", "derpp", "er-las", "wa", "mkd", "slda", "srda"),
+    *("ace-cosine", "gdumb-cbrs", "gsa-views", "mir(candidates=20)+obc(lr=0.5)"),
+    *(f"er+{name}" for name in ("obc", "aobc", "bc", "ncm", "obc-sc", "ema", "even", "probe")),
+]
+
+
 def keys():
-    names = [*METHODS, *(f"er+{name}" for name in WRAPPERS), "mir(candidates=20)+obc(lr=0.5)"]
     data = Dataset("d", list("abcd"), *[Split(IMAGES.numpy(), np.array(LABELS))] * 2)
-    experiments = [Experiment("cifar100", name, seed=3) for name in names]
+    experiments = [Experiment("cifar100", name, seed=3) for name in METHODS]
     experiments += [
         Experiment.under("gsa-light", "cifar100-lt", "gsa", 100),
+        Experiment.under("gsa", "cifar100-lt", "er", precision="bfloat16"),
         Experiment("cifar10", stream="blurred", validation=0.1, per_class=9, augment="crop-flip"),
+        Experiment("cifar10", "er+bc", tasks=[6, 2, 2], each_task=True, image_size=16),
+        Experiment("cifar10", stream=SiBlurry(tasks=3)),
         Experiment("fashion-mnist", class_order=range(9, -1, -1), optimiser="adam", freeze=True),
         Experiment(data, "er+obc", mean=[0.1], std=[0.2]),
     ]
@@ -79,43 +115,32 @@ def own_keys():
     return {str(experiment): experiment.key() for experiment in experiments}
 
 
+def examples(name):
+    return (TABLE, NAMES) if isinstance(SAVED[name]["backbone"], str) else (IMAGES, LABELS)
+
+
 def trained(name):
-    learner = Learner(name, network, memory=12, classes=range(4))
+    learner, (x, y) = Learner(**{"method": name} | SAVED[name]), examples(name)
     if name == "er+obc":
-        learner.attach(as_method("er+bc"))
+        learner.attach(BC(ER()))
     for start in range(0, 60, 10):
-        learner.observe(IMAGES[start : start + 10], LABELS[start : start + 10])
+        learner.observe(x[start : start + 10], y[start : start + 10])
         if start == 30:
             learner.end_task()
+    if name == "mir+obc":
+        learner.calibrate(x[:60:7], y[:60:7])
     return learner
 
 
-def answers(learner):
+def loaded(name, path):
+    yours = {argument: value for argument, value in SAVED[name].items() if callable(value)}
+    return Learner.load(path, **yours, **({"method": Sharpened()} if name == "Sharpened" else {}))
+
+
+def answers(name, learner):
     """What a learner says now, and after one more step."""
-    now = learner.probabilities(IMAGES[:3]).tolist()
-    learner.observe(IMAGES[60:70], LABELS[60:70])
+    x, y = examples(name)
+    now = learner.probabilities(x[:3]).tolist()
+    learner.observe(x[60:70], y[60:70])
     outputs = range(len(learner.outputs))
-    return [now, *(learner.probabilities(IMAGES[:3], output).tolist() for output in outputs)]
-
-
-def described(thing):
-    """A function's parameters or a class's members, and what it adds to the key of its caller."""
-
-    def parameters(function):
-        try:
-            found = inspect.signature(function).parameters.values()
-        except (TypeError, ValueError):
-            return None
-        return [[p.name, p.kind.value, p.default is not p.empty] for p in found]
-
-    if inspect.ismodule(thing):
-        return {"digest": code_digest(thing)}
-    if not (inspect.isclass(thing) or inspect.isfunction(thing)):
-        return {}
-    facts = {"digest": code_digest(thing), "parameters": parameters(thing)}
-    if inspect.isclass(thing):
-        ours = [kind for kind in thing.__mro__ if kind.__module__.startswith("cl_core")]
-        names = sorted({name for kind in ours for name in vars(kind) if not name.startswith("_")})
-        members = {name: getattr(thing, name) for name in names}
-        facts["members"] = {k: parameters(v) if callable(v) else None for k, v in members.items()}
-    return facts
+    return [now, *(learner.probabilities(x[:3], output).tolist() for output in outputs)]

@@ -1,5 +1,6 @@
-"""Every example in the README and the docs."""
+"""Every example in the README and the docs, as they are today and as they were released."""
 
+import json
 import os
 import re
 import shlex
@@ -17,23 +18,36 @@ from cl_core.data.catalogue import CATALOGUE
 from cl_core.study import notebooks
 from cl_core.study.profiles import Study
 from cl_core.study.sweep import cost
-from helpers import ROOT, python, toy, write_photos
+from helpers import FIXTURES, ROOT, python, toy, write_photos
 
 NO_DOWNLOAD = """import timm
 create = timm.create_model
 timm.create_model = lambda name, **options: create(name, **options | {"pretrained": False})
 """
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TEXTS = {
+    f"{path.parent.name} {name}": text
+    for path in sorted(FIXTURES.glob("release-*/examples.json"))
+    for name, text in json.loads(path.read_bytes()).items()
+} | {page.name: page.read_text("utf-8") for page in PAGES}
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+def blocks(text, language):
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def programs():
+    """The Python of each page as one program. One that has not changed is run once."""
+    found = {"\n".join(blocks(text, "python")): name for name, text in TEXTS.items()}
+    return [pytest.param(code, id=name) for code, name in found.items() if code]
 
 
 def commands(program):
-    lines = [line for page in PAGES for block in blocks(page, "sh") for line in block.splitlines()]
-    lines += re.findall(r"\| `(cl-core .*)` \|", (ROOT / "docs/notebooks.md").read_text("utf-8"))
-    return [words for line in lines if (words := shlex.split(line, comments=True))[0] == program]
+    text = "\n".join(TEXTS.values())
+    lines = [line for block in blocks(text, "sh") for line in block.splitlines()]
+    lines += re.findall(r"\| `(cl-core .*)` \|", text)
+    found = dict.fromkeys(tuple(shlex.split(line, comments=True)) for line in lines)
+    return [list(words) for words in found if words[0] == program]
 
 
 @pytest.fixture
@@ -44,9 +58,8 @@ def photos(home):
     shutil.copytree(home / "photos", home / "animals")
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
-def test_python_examples(page, photos, home):
-    code = "\n".join(blocks(page, "python"))
+@pytest.mark.parametrize("code", programs())
+def test_python_examples(code, photos, home):
     (home / "example.py").write_text(NO_DOWNLOAD * ("timm/" in code) + code, "utf-8")
     assert python("example.py").stdout
 
@@ -61,7 +74,7 @@ def test_ten_lines_teach_a_new_class_from_five_photos(home, capsys, monkeypatch)
         for number in range(6):
             pixels = colour + rng.uniform(0, 100, (200 + 9 * number, 300, 3))
             Image.fromarray(pixels.astype(np.uint8)).save(f"photos/{name}/{number}.jpg")
-    code = blocks(ROOT / "docs/your-model.md", "python")[0]
+    code = blocks(TEXTS["your-model.md"], "python")[0]
     exec(code, {})
     assert capsys.readouterr().out == "shoe\n" and len(code.splitlines()) <= 10
 

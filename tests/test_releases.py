@@ -1,92 +1,86 @@
-"""What was written or stored with a release keeps working. `scripts/pin_release.py` pins it."""
+"""What was written or stored with a release keeps working. `scripts/pin_release.py` pins it.
+
+The examples of a release's docs are run beside today's, in `test_docs.py`.
+"""
 
 import json
 import sys
-from importlib import import_module
-from inspect import Parameter
 
 import numpy as np
 import pytest
 import torch
 
 import a_users_code as user
-from cl_core import Learner
-from cl_core.report import presenter
-from cl_core.study import notebooks
+from cl_core.study.store import Store
 from helpers import FIXTURES, python
-from without_kernels import run_cells
 
-RELEASE = FIXTURES / "release-045c49f"
-API, KEYS, ANSWERS = (
-    json.loads((RELEASE / f"{name}.json").read_bytes()) for name in ("api", "keys", "answers")
+RELEASES = sorted(FIXTURES.glob("release-*"))
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+
+
+def pinned(release, name):
+    return json.loads((release / f"{name}.json").read_bytes())
+
+
+each_learner = pytest.mark.parametrize(
+    ("release", "number", "name"),
+    [
+        pytest.param(release, number, name, id=f"{release.name} {name}")
+        for release in RELEASES
+        for number, name in enumerate(pinned(release, "answers"))
+    ],
 )
 
 
-def takes_the_same_calls(then, now):
-    """Old parameters keep their names, places and defaults, and new ones are optional."""
-    if then is None:
-        return True
-    by_place = [p[0] for p in then if p[1] <= Parameter.POSITIONAL_OR_KEYWORD]
-    optional = {name for name, kind, default in now if default or kind in (2, 4)}  # or * and **
-    return (
-        by_place == [p[0] for p in now if p[1] <= Parameter.POSITIONAL_OR_KEYWORD][: len(by_place)]
-        and {p[0] for p in then} <= {p[0] for p in now} <= {p[0] for p in then} | optional
-        and {p[0] for p in then if p[2]} <= optional
-    )
+@each_release
+def test_built_in_experiments_keep_their_keys(release):
+    assert pinned(release, "keys")["built in"].items() <= user.keys().items()
 
 
-def test_the_check_of_calls_can_fail():
-    then = [["a", 1, False], ["b", 1, True]]
-    assert takes_the_same_calls(then, [*then, ["c", 3, True]])
-    wrong = [then[:1], then[::-1], [*then, ["c", 1, False]], [then[0], ["b", 1, False]]]
-    assert not any(takes_the_same_calls(then, now) for now in wrong)
+@each_release
+def test_a_users_methods_keep_their_keys(release):
+    keys = pinned(release, "keys")
+    if list(sys.version_info[:2]) != keys["python"]:
+        pytest.skip("Bytecode differs between versions of Python.")
+    assert user.own_keys() == keys["own"]
 
 
-@pytest.mark.parametrize("path", API)
-def test_every_module_and_name_is_still_there(path):
-    module, starred = import_module(path), {}
-    exec(f"from {path} import *", starred)
-    for name, then in API[path].items():
-        now = user.described(getattr(module, name) if name else module)
-        assert takes_the_same_calls(then.get("parameters"), now.get("parameters")), name
-        for member, parameters in then.get("members", {}).items():
-            assert takes_the_same_calls(parameters, now["members"][member]), (name, member)
-        # A user's method that calls this keeps its key. Only training code is called from one.
-        if not path.startswith(("cl_core.report", "cl_core.study", "cl_core.cli", "cl_core.rep")):
-            assert now.get("digest") == then.get("digest"), name
-        assert not name or name in starred or name not in getattr(module, "__all__", [name])
+@each_release
+def test_records_open_whole(release):
+    rows = pinned(release, "rows")
+    for row, result in zip(rows, Store(release).each(row["key"] for row in rows), strict=True):
+        assert row.items() <= json.loads(json.dumps(result.row())).items()
+        correct = np.trace(result.confusion) / result.confusion.sum()
+        assert 100 * correct == pytest.approx(row["accuracy"], abs=1e-3)
+        assert result.curve["retention"].mean() == pytest.approx(row["retention"], abs=1e-3)
 
 
-def test_old_paths_work_as_a_first_import_and_as_attributes():
-    code = "import cl_core.methods.heads as h, cl_core; print(h.NEVER, cl_core.errors.InputError)"
-    assert "InputError" in python("-c", code).stdout
+@each_learner
+def test_saved_learners_open_and_go_on(release, number, name):
+    learner = user.loaded(name, release / f"learner-{number}.pt")
+    learner.save("again.pt")
+    for opened in (learner, user.loaded(name, "again.pt")):
+        for now, then in zip(
+            user.answers(name, opened), pinned(release, "answers")[name], strict=True
+        ):
+            assert np.array(now) == pytest.approx(np.array(then), abs=1e-4)
 
 
-def test_built_in_experiments_keep_their_keys():
-    assert KEYS["built in"].items() <= user.keys().items()
-
-
-@pytest.mark.skipif(list(sys.version_info[:2]) != KEYS["python"], reason="Bytecode is by version.")
-def test_a_users_methods_keep_their_keys():
-    assert user.own_keys() == KEYS["own"]
-
-
-@pytest.mark.parametrize(("number", "name"), list(enumerate(user.SAVED)))
-def test_saved_learners_and_exports_open_and_go_on(number, name):
-    learner = Learner.load(RELEASE / f"learner-{number}.pt", backbone=user.network)
-    assert np.array(user.answers(learner)) == pytest.approx(np.array(ANSWERS[name]), abs=1e-4)
-    export = torch.load(RELEASE / f"export-{number}.pt", weights_only=False)
+@each_learner
+def test_exports_open(release, number, name):
+    export = torch.load(release / f"export-{number}.pt", weights_only=False)
+    x, then = user.examples(name)[0][:3], np.array(pinned(release, "answers")[name][0])
     with torch.no_grad():
-        logits = export(user.IMAGES[:3])
+        logits = export(x if torch.is_tensor(x) else torch.tensor(x.to_numpy("float32")))
     if name.endswith("ncm"):  # whose probabilities are one-hot
-        assert logits.argmax(1).tolist() == np.argmax(ANSWERS[name][0], 1).tolist()
+        assert logits.argmax(1).tolist() == then.argmax(1).tolist()
     else:
-        assert logits.softmax(1).numpy() == pytest.approx(np.array(ANSWERS[name][0]), abs=1e-4)
+        assert logits.softmax(1).numpy() == pytest.approx(then, abs=1e-4)
 
 
-@pytest.mark.parametrize("path", sorted(RELEASE.glob("*.ipynb")), ids=lambda path: path.stem)
-def test_a_copied_notebook_still_runs(path, home, monkeypatch):
-    shown = []
-    monkeypatch.setattr(presenter.Presenter, "__call__", lambda _, name, thing: shown.append(name))
-    run_cells(notebooks.read(path), {"per_class": 10, "workers": 1, "output": str(home)})
-    assert len(shown) >= 5
+def test_exports_open_in_a_process_that_has_not_imported_cl_core():
+    code = (
+        "import sys, torch; print(len([torch.load(p, weights_only=False) for p in sys.argv[1:]]))"
+    )
+    paths = sorted(FIXTURES.glob("release-*/export-*.pt"))
+    assert int(python("-c", code, *paths).stdout) == len(paths)

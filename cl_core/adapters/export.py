@@ -9,6 +9,7 @@ from torch import Tensor, fx, nn
 from cl_core.adapters.backbones import without_hooks
 from cl_core.methods.shared.heads import Distances, Head
 from cl_core.models import ChannelsLast, Classifier, Standardise, linear
+from cl_core.state import State
 
 
 def plain_module(
@@ -72,4 +73,7 @@ class _Logits(nn.Module):
         self.logits, self.temperature = logits, temperature
 
     def forward(self, features: Tensor) -> Tensor:
+        for state in getattr(self.logits, "args", ()):
+            if isinstance(state, State):  # its layers are not ours, so `eval` does not reach them
+                nn.ModuleList([state.network, state.private]).eval()
         return self.logits(features) / self.temperature

@@ -11,16 +11,22 @@ from helpers import EVERY_METHOD, FIXTURES
 
 PINNED = {name: f"{name}+obc" for name in EVERY_METHOD}
 PINNED |= {name: name for name in ("er+aobc", "er+ema", "er+even", "slda", "srda")}
+#: Rounding differs between processors and training amplifies it, so these take only a few steps.
+CONVOLUTIONAL = {"backbone": "cnn", "steps": 6, "probes": 1, "validation": 0.005, "lr": 0.002}
+SETTINGS = {"cnn": CONVOLUTIONAL, "resnet": CONVOLUTIONAL | {"backbone": "reduced-resnet18"}}
+PINNED |= dict.fromkeys(SETTINGS, "er+obc")
 
 
 def short_trajectory(name):
-    experiment = Experiment("fashion-mini", PINNED[name], 30, backbone="mlp", per_class=20, lr=0.02)
+    settings = SETTINGS.get(name, {"backbone": "mlp", "lr": 0.02})
+    experiment = Experiment("fashion-mini", PINNED[name], 30, per_class=20, **settings)
     run = Trajectory({"": experiment})
     while run.step < run.steps:
         run.advance()
     log = run.monitor.logs[0]
     weights = float(run.learner.state.classifier.weight.detach().abs().sum())
-    return {"revision": as_method(name).revision, "values": [weights, *log["mean_prediction"]]}
+    revision = as_method(PINNED[name] if name in SETTINGS else name).revision
+    return {"revision": revision, "values": [weights, *log["mean_prediction"]]}
 
 
 @pytest.mark.parametrize("name", PINNED)

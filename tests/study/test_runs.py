@@ -181,7 +181,7 @@ def test_a_full_disk_leaves_no_record(home, monkeypatch):
 
 
 def test_format_1_still_opens_and_a_newer_one_is_refused(home):
-    (result,) = [found for found in Store(FIXTURES).each() if found.record["format"] == 1]
+    (result,) = Store(FIXTURES).each(["d2262454a7518c4c"])
     assert result.key == Experiment("fashion-mini", "er+obc", per_class=10, probes=3).key()
     assert result.accuracy == pytest.approx(100 * np.trace(result.confusion) / 2000)
     assert result.curve["predicted"].shape == (3, 10)
@@ -213,5 +213,5 @@ def test_with_many_classes_a_record_lists_only_the_cells_that_are_not_zero():
 
 
 def test_format_2_still_opens():
-    (result,) = [found for found in Store(FIXTURES).each() if found.record["format"] == 2]
+    (result,) = Store(FIXTURES).each(["2207c8d9bf4eba1b"])
     assert np.trace(result.confusion) / 2.01 == pytest.approx(result.accuracy, abs=1e-3)
