@@ -11,9 +11,9 @@ dependencies:
   - cloudpickle>=3
   - filelock>=3.13
   - ipykernel>=6.29
-  - ipywidgets>=8
   - jinja2>=3.1
   - jupyterlab>=4
+  - lazy-loader>=0.4
   - loky>=3.4
   - matplotlib-base>=3.8
   - myst-nb>=1.1

@@ -19,7 +19,7 @@ from PIL import Image
 from torch import nn
 
 from cl_core import Experiment, Learner
-from cl_core._internal import winograd
+from cl_core._internal.fast import winograd
 from cl_core.buffers import Batch
 from cl_core.data import load, read
 from cl_core.methods import ER

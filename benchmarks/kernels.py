@@ -18,8 +18,8 @@ from torchvision.models import resnet18
 
 from benchmarks.costs import Timings, interleaved
 from cl_core import Learner
-from cl_core._internal import winograd
 from cl_core._internal.devices import has_bfloat16
+from cl_core._internal.fast import winograd
 from cl_core._internal.files import workspace
 from cl_core.study.provenance import provenance
 from cl_core.study.sweep.jobs import numerics

@@ -18,7 +18,7 @@ from torch import Tensor
 
 from cl_core import Learner, data
 from cl_core._internal.files import workspace
-from cl_core.adapters.names import as_method
+from cl_core.names import as_method
 from cl_core.study.provenance import provenance
 from cl_core.study.sweep.jobs import numerics
 

@@ -35,7 +35,7 @@ SIZES = {
 
 def copy_records(count: int, folder: Path) -> None:
     """Every published cell at 15 seeds, and then further seeds, each with a real record's body."""
-    from cl_core.report.published import published
+    from cl_course.reproduction.published import published
 
     bodies = {
         r.config["dataset"]: r.record for r in Store(shipped("results")).each() if r.retention
@@ -63,7 +63,7 @@ def vectors(classes: int, examples: int) -> Dataset:
 def prepared(what: str, size: int, folder: Path) -> Callable[[], object]:
     """The work to be timed."""
     if what == "records":
-        from cl_core.report import comparison
+        from cl_course.reproduction import summary as comparison
 
         return lambda: comparison.write(Store(folder), folder / "figures")
     if what == "max_classes":

@@ -17,8 +17,8 @@ import torch
 from benchmarks.costs import interleaved
 from cl_core import Experiment
 from cl_core._internal.files import atomically, workspace
-from cl_core.adapters.names import METHODS, WRAPPERS
 from cl_core.buffers import Batch, reservoir
+from cl_core.names import METHODS, WRAPPERS
 from cl_core.study.provenance import provenance
 from cl_core.study.sweep.jobs import numerics
 from cl_core.study.train import Trajectory

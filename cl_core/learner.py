@@ -18,14 +18,14 @@ from cl_core.adapters.inputs import (
     checked_statistics,
     is_one_label,
 )
-from cl_core.adapters.names import as_method
 from cl_core.adapters.pictures import as_batch_of_one
 from cl_core.adapters.predictor import Predictor
 from cl_core.adapters.pretrained import is_pretrained
 from cl_core.buffers import Batch
+from cl_core.correction import Correction
 from cl_core.methods import Method
-from cl_core.methods.correction import Correction
 from cl_core.methods.shared.averaging import update_average
+from cl_core.names import as_method
 from cl_core.settings import SGD, Training, optimiser_for
 
 

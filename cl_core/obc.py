@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cl_core._internal.errors import number, whole
-from cl_core.methods.correction import Correction, MemoryView
+from cl_core.correction import Correction, MemoryView
 from cl_core.models import Classifier, embed
 from cl_core.state import State
 

@@ -18,9 +18,9 @@ import torch
 from torch import nn
 
 from cl_core import BC, Experiment, data, sweep
+from cl_core.correction import MemoryView
 from cl_core.data.own.framing import Framing
 from cl_core.methods import ER, State
-from cl_core.methods.correction import MemoryView
 from cl_core.models import linear
 from cl_core.study.store import evidence_store
 

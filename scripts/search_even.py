@@ -21,8 +21,8 @@ import torch
 
 from cl_core import AOBC, OBC, Correction, Even, Experiment
 from cl_core._internal.files import workspace
+from cl_core.correction import MemoryView
 from cl_core.methods import ER, State
-from cl_core.methods.correction import MemoryView
 from cl_core.models import Classifier, embed
 from cl_core.report.tables import to_csv, write_text
 from cl_core.study.sweep.jobs import numerics

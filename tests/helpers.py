@@ -13,10 +13,10 @@ from PIL import Image
 from torch import nn
 
 from cl_core import Experiment
-from cl_core.adapters.names import METHODS
 from cl_core.buffers import Batch, Memory
 from cl_core.data import Dataset, Split, load
 from cl_core.models import Classifier
+from cl_core.names import METHODS
 from cl_core.settings import Training
 from cl_core.state import State
 

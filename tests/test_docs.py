@@ -13,11 +13,10 @@ import torch
 from PIL import Image
 
 from cl_core import cli
-from cl_core.cli import reproduce
 from cl_core.data.catalogue import CATALOGUE
-from cl_core.study import notebooks
-from cl_core.study.profiles import Study
 from cl_core.study.sweep import cost
+from cl_course import notebooks, reproduce
+from cl_course.study import Study
 from helpers import FIXTURES, ROOT, python, toy, write_photos
 
 NO_DOWNLOAD = """import timm

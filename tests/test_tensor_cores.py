@@ -10,7 +10,7 @@ pytestmark = pytest.mark.skipif(not find_spec("triton"), reason="Triton is not i
 
 AGAINST_FLOAT64 = """
 import torch
-from cl_core._internal.tensor_cores import convolve, works
+from cl_core._internal.fast.tensor_cores import convolve, works
 
 assert works(torch.device("cpu"))
 torch.manual_seed(0)
@@ -34,7 +34,7 @@ def test_the_convolution_and_its_gradients_are_pytorch_s():
 
 
 def test_where_triton_cannot_build_the_kernels_it_warns_and_does_not_fail():
-    code = "import torch, cl_core._internal.tensor_cores as t; print(t.works(torch.device('cpu')))"
+    code = "from cl_core._internal.fast.tensor_cores import *; print(works(torch.device('cpu')))"
     done = python("-c", code, env={"TRITON_INTERPRET": "0"})
     assert done.stdout.strip() == "False"
     assert "slower path" in done.stderr

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 from cl_core import Experiment, Learner, gflops
-from cl_core._internal import winograd
+from cl_core._internal.fast import winograd
 
 SMALL = st.integers(1, 4)
 LAYOUTS = st.sampled_from([torch.contiguous_format, torch.channels_last])

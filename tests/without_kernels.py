@@ -3,16 +3,18 @@
 Each cell is run twice, and must show the same both times.
 """
 
+import ast
 import sys
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import matplotlib
 
 from cl_core import cli
-from cl_core.cli import reproduce
-from cl_core.report import Presenter, Table
-from cl_core.study import notebooks
+from cl_core.report import Table
+from cl_course import notebooks, reproduce
+from cl_course.presenter import Presenter
 
 
 def tagged(notebook, tag):
@@ -51,6 +53,19 @@ def shown_by(cell, namespace, saves):
     ):
         exec(cell.source, namespace)
     return shown
+
+
+def functions_of(number):
+    """The functions that a notebook defines in its cells, without running the rest of those."""
+    (path,) = notebooks.find([number])
+    kinds, namespace = ast.Import | ast.ImportFrom | ast.FunctionDef, {}
+    for cell in (cell for cell in notebooks.read(path).cells if cell.cell_type == "code"):
+        for node in ast.parse(cell.source).body:
+            is_constant = isinstance(node, ast.Assign) and ast.unparse(node.targets[0]).isupper()
+            if isinstance(node, kinds) or is_constant:
+                with suppress(NameError):  # a constant that needs the notebook's runs
+                    exec(ast.unparse(node), namespace)
+    return SimpleNamespace(**namespace)
 
 
 def execute(path, target, parameters, warm):

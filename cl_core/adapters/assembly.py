@@ -24,14 +24,14 @@ from cl_core.adapters.inputs import (
     check_values,
     checked_statistics,
 )
-from cl_core.adapters.names import method_name
 from cl_core.adapters.pretrained import warn_if_small
 from cl_core.buffers import Memory
+from cl_core.correction import Correction, MemoryView
 from cl_core.data.scales import warn_of_scale
 from cl_core.methods import Method
-from cl_core.methods.correction import Correction, MemoryView
 from cl_core.methods.shared.averaging import start_average
 from cl_core.models import ChannelsLast, Classifier
+from cl_core.names import method_name
 from cl_core.settings import Training
 from cl_core.state import State
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from cl_core._internal import winograd
 from cl_core._internal.errors import InputError, one_of
+from cl_core._internal.fast import winograd
 from cl_core.adapters.pretrained import fitted, from_timm, is_pretrained, scaled
 from cl_core.models import InBfloat16, Pool, Standardise, cnn, embed, evaluating, mlp, resnet18
 

@@ -15,8 +15,8 @@ from cl_core.adapters.calibration import best_temperature
 from cl_core.adapters.export import plain_module
 from cl_core.adapters.inputs import check_values
 from cl_core.adapters.pictures import as_batch_of_one
+from cl_core.correction import Correction
 from cl_core.corrections import NCM
-from cl_core.methods.correction import Correction
 from cl_core.models import CHUNK, embed, evaluating
 
 

@@ -13,8 +13,8 @@ import torch
 from cl_core._internal.errors import InputError
 from cl_core._internal.files import atomically
 from cl_core.adapters.inputs import DEFAULT_CLASSES
-from cl_core.adapters.names import BUILT_IN, as_built_in, as_method, method_name, wrapped
 from cl_core.adapters.predictor import Predictor
+from cl_core.names import BUILT_IN, as_built_in, as_method, method_name, wrapped
 
 FORMAT = 1
 _KIND = "cl-core learner"

@@ -7,10 +7,6 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from cl_core._internal.errors import InputError, StudyError
-from cl_core._internal.errors import one_of as one_of
-from cl_core.cli.parser import DATA as DATA
-from cl_core.cli.parser import PROTOCOL as PROTOCOL
-from cl_core.cli.parser import SLURM as SLURM
 from cl_core.cli.parser import make_parser
 
 

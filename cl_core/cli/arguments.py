@@ -10,7 +10,7 @@ from cl_core._internal.errors import InputError
 from cl_core.cli.parser import DATA, PROTOCOL, SLURM
 from cl_core.data.own import resolve
 from cl_core.study.experiment import Experiment
-from cl_core.study.parameters import convert
+from cl_course.parameters import convert
 
 FINE_TUNING_PROBES = 20  #: on a folder of photos, the usual 200 would cost more than the training
 

@@ -12,9 +12,9 @@ from cl_core._internal.errors import InputError, SweepError, whole
 from cl_core._internal.files import workspace
 from cl_core.adapters.pretrained import is_pretrained
 from cl_core.cli.arguments import executor_of, experiment_of
+from cl_core.correction import Correction
 from cl_core.corrections import Even
 from cl_core.methods import SLDA, Method
-from cl_core.methods.correction import Correction
 from cl_core.obc import OBC
 from cl_core.report import SCORES, Table, compare, method_label, plots
 from cl_core.report.style import save_figure, styled

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from cl_core._internal.files import shipped, workspace
-from cl_core.teaching.book.build import build
+from cl_course.book.build import build
 
 
 def main(options: argparse.Namespace) -> None:

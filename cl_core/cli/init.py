@@ -3,8 +3,7 @@
 import argparse
 
 from cl_core._internal.files import atomically
-from cl_core.study import notebooks
-from cl_core.teaching import course
+from cl_course import course, notebooks
 
 
 def main(options: argparse.Namespace) -> None:

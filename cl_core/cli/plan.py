@@ -3,8 +3,8 @@
 import argparse
 
 from cl_core.cli.arguments import study_parameters
-from cl_core.cli.reproduce import declared
-from cl_core.study import notebooks
+from cl_course import notebooks
+from cl_course.reproduce import declared
 
 
 def main(options: argparse.Namespace) -> None:

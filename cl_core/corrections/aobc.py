@@ -8,8 +8,8 @@ from torch import nn
 
 from cl_core._internal.devices import send
 from cl_core._internal.errors import InputError, number
+from cl_core.correction import MemoryView
 from cl_core.methods import Method
-from cl_core.methods.correction import MemoryView
 from cl_core.models import Classifier, linear
 from cl_core.obc import OBC
 from cl_core.settings import Training

@@ -6,7 +6,7 @@ import torch
 from torch.func import functional_call
 
 from cl_core._internal.errors import InputError
-from cl_core.methods.correction import MemoryView
+from cl_core.correction import MemoryView
 from cl_core.models import Classifier
 from cl_core.obc import OBC, smoothed_step
 from cl_core.state import State

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 from torch import nn
 
 from cl_core._internal.errors import InputError, number
+from cl_core.correction import Correction, MemoryView
 from cl_core.methods import Method
-from cl_core.methods.correction import Correction, MemoryView
 from cl_core.models import Classifier
 from cl_core.settings import Training
 from cl_core.state import State

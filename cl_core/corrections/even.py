@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from cl_core._internal.errors import InputError, number, whole
-from cl_core.methods.correction import Correction, MemoryView
+from cl_core.correction import Correction, MemoryView
 from cl_core.models import Classifier, linear
 from cl_core.state import State
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch import nn
 
-from cl_core.methods.correction import Correction, MemoryView
+from cl_core.correction import Correction, MemoryView
 from cl_core.models import Classifier, nearest_mean
 from cl_core.state import State
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from cl_core._internal.errors import InputError
 from cl_core.buffers import Batch
 from cl_core.corrections.batch_statistics import step_on_batch_statistics
-from cl_core.methods.base import Method
+from cl_core.method import Method
 from cl_core.methods.er import ER
 from cl_core.models import Classifier
 from cl_core.obc import OBC

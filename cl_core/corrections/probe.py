@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from cl_core.correction import MemoryView
 from cl_core.corrections.bc import BC, refitted
-from cl_core.methods.correction import MemoryView
 from cl_core.models import Classifier, embed
 from cl_core.state import State
 

@@ -1,11 +1,11 @@
 """The methods, one to a file. Read `er.py` first: most others change one part of it."""
 
 from cl_core.buffers import Batch
+from cl_core.method import Method
 from cl_core.methods.ace import ACE
 from cl_core.methods.agem import AGEM
 from cl_core.methods.aml import AML
 from cl_core.methods.aser import ASER
-from cl_core.methods.base import Method
 from cl_core.methods.bic import BiC
 from cl_core.methods.cbrs import CBRS
 from cl_core.methods.ccil import CCIL

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from cl_core._internal.errors import InputError, number
 from cl_core.buffers import Batch, reservoir
-from cl_core.methods.base import Method
+from cl_core.method import Method
 from cl_core.state import State
 
 

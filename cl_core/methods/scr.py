@@ -10,8 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cl_core.buffers import Batch
+from cl_core.correction import MemoryView
 from cl_core.data.augment import contrastive_view
-from cl_core.methods.correction import MemoryView
 from cl_core.methods.er import ER
 from cl_core.methods.shared.losses import contrastive
 from cl_core.models import nearest_mean

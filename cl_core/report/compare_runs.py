@@ -12,10 +12,10 @@ from cl_core.report.labels import (
     BEST,
     DIGITS,
     HEADINGS,
+    INTERVALS,
     method_label,
     setting_label,
 )
-from cl_core.report.paper_tables import INTERVALS
 from cl_core.report.statistics import Estimate, paired
 from cl_core.report.tables import Table
 from cl_core.study.experiment import Experiment

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from cl_core.adapters.names import BUILT_IN, METHODS, VARIANTS
+from cl_core.names import BUILT_IN, METHODS, VARIANTS
 from cl_core.study.grid import Setting
 
 DATASETS = {
@@ -56,6 +56,9 @@ _PARTS |= {
     for name, kind in (METHODS | VARIANTS).items()
     if kind().needs_tasks
 }
+#: The paper's three measures. Its bias is blind to over-correction, so the share goes with it.
+SCORES = ("accuracy", "retention", "bias", "newest_share")
+INTERVALS = "Means with 95% t intervals over n seeds; one run has no interval."
 
 
 def method_label(name: str) -> str:

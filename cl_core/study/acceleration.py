@@ -6,10 +6,10 @@ from importlib.util import find_spec
 import torch
 from torch import Tensor, nn
 
-from cl_core._internal.graphs import Graphed
-from cl_core.adapters.names import BUILT_IN
+from cl_core._internal.fast.graphs import Graphed
 from cl_core.learner import Learner
 from cl_core.models import ChannelsLast
+from cl_core.names import BUILT_IN
 
 
 def accelerate(learner: Learner) -> None:
@@ -21,7 +21,7 @@ def accelerate(learner: Learner) -> None:
     is_ours = isinstance(learner.backbone, str) and all(type(part) in BUILT_IN for part in parts)
     if learner.device.type != "cuda" or not is_ours or not find_spec("triton"):
         return
-    from cl_core._internal.tensor_cores import convolve, works
+    from cl_core._internal.fast.tensor_cores import convolve, works
 
     if not works(learner.device):
         return

@@ -28,8 +28,8 @@ import numpy as np
 import torch
 
 from cl_core._internal.errors import InputError
-from cl_core._internal.moved import first_home
 from cl_core.study import bytecode
+from cl_core.study.frozen_names import frozen_name
 
 _LIBRARY_FOLDERS = [
     Path(folder).resolve()
@@ -96,7 +96,7 @@ class _Walk:
             elif isinstance(thing, defaultdict):
                 yield self.attempt(thing.default_factory)
         elif isinstance(thing, ModuleType):
-            yield first_home(thing.__name__)
+            yield frozen_name(thing.__name__)
             if thing not in self.by_name and not self.is_library(thing.__name__):
                 yield self.attempt({k: v for k, v in sorted(vars(thing).items()) if k[:2] != "__"})
         elif isinstance(thing, CodeType):
@@ -168,7 +168,7 @@ class _Walk:
             yield self.attempt(extras)
 
     def library_function(self, function: FunctionType, closure: list[Any]) -> Iterator[Any]:
-        yield first_home(function.__module__, function.__qualname__), function.__qualname__
+        yield frozen_name(function.__module__, function.__qualname__), function.__qualname__
         # A decorator such as @torch.no_grad() hides the real function here.
         yield getattr(function, "__wrapped__", None)
         plain = (*_ATOMS, FunctionType, tuple)

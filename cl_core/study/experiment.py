@@ -9,20 +9,20 @@ import numpy as np
 from cl_core._internal.errors import InputError, number, one_of, whole
 from cl_core.adapters.backbones import Backbone, check_backbone, unwrapped
 from cl_core.adapters.inputs import check_fit, checked_size, checked_statistics
-from cl_core.adapters.names import as_method, method_name
 from cl_core.adapters.pretrained import is_pretrained
+from cl_core.correction import Correction
 from cl_core.data import Dataset, load
 from cl_core.data.augment import Augment
 from cl_core.data.catalogue import CATALOGUE
-from cl_core.data.orders import ORDERS, Order, SiBlurry
 from cl_core.data.own import resolve
 from cl_core.data.own.framing import Framing
-from cl_core.data.task_free import SCHEDULES
 from cl_core.learner import Learner
 from cl_core.methods import Method
-from cl_core.methods.correction import Correction
+from cl_core.names import as_method, method_name
 from cl_core.settings import SGD, Optimiser, Training, optimiser_for
 from cl_core.streams import deal_classes
+from cl_core.streams.orders import ORDERS, Order, SiBlurry
+from cl_core.streams.task_free import SCHEDULES
 from cl_core.study.codehash import blind_spots
 from cl_core.study.keys import (
     identity_of,

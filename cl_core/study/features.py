@@ -12,9 +12,9 @@ from torch import Tensor, nn
 
 from cl_core._internal.files import atomically
 from cl_core.adapters.backbones import BACKBONES
-from cl_core.adapters.names import BUILT_IN, as_method, wrapped
 from cl_core.learner import Learner
 from cl_core.models import CHUNK, embed
+from cl_core.names import BUILT_IN, as_method, wrapped
 from cl_core.study.codehash import code_digest
 from cl_core.study.experiment import Experiment
 from cl_core.study.keys import identity_of

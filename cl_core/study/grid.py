@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from cl_core._internal.errors import InputError
-from cl_core.adapters.names import as_method, method_name
 from cl_core.data.dataset import unedited
+from cl_core.names import as_method, method_name
 from cl_core.study.experiment import Experiment
 from cl_core.study.keys import key_of
 from cl_core.study.records import Result, to_frame

@@ -10,10 +10,10 @@ import torch
 
 from cl_core._internal.seeding import TorchRandomness
 from cl_core.adapters.backbones import make_body
-from cl_core.adapters.names import BUILT_IN, options, wrapped
+from cl_core.correction import Correction
 from cl_core.data import Dataset
 from cl_core.methods import Method
-from cl_core.methods.correction import Correction
+from cl_core.names import BUILT_IN, options, wrapped
 from cl_core.settings import Training
 from cl_core.study.codehash import code_digest
 

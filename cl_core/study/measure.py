@@ -9,8 +9,8 @@ from torch import Tensor
 from cl_core import metrics
 from cl_core._internal.devices import send
 from cl_core._internal.seeding import generator
+from cl_core.correction import Correction
 from cl_core.learner import Learner
-from cl_core.methods.correction import Correction
 from cl_core.streams import Stream, newest_classes
 
 PROBE_SIZE = 100  #: past examples scored at each probe

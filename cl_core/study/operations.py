@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from cl_core._internal import winograd
+from cl_core._internal.fast import winograd
 from cl_core.buffers import Batch, reservoir
 from cl_core.study.experiment import Experiment
 from cl_core.study.sweep.jobs import numerics

@@ -10,7 +10,7 @@ import numpy as np
 
 from cl_core import metrics
 from cl_core._internal.errors import InputError
-from cl_core.adapters.names import as_built_in
+from cl_core.names import as_built_in
 from cl_core.study.keys import FIRST_FORMAT, options_of
 
 if TYPE_CHECKING:

@@ -14,12 +14,12 @@ from torch import Tensor
 from cl_core._internal.devices import send
 from cl_core._internal.files import atomically
 from cl_core._internal.seeding import seed_libraries
-from cl_core.adapters.names import as_method
 from cl_core.adapters.saving import read_tensors
-from cl_core.data.orders import in_order
-from cl_core.data.task_free import task_free
 from cl_core.learner import Learner
+from cl_core.names import as_method
 from cl_core.streams import Stream, class_incremental, deal_classes, newest_classes, split_by_class
+from cl_core.streams.orders import in_order
+from cl_core.streams.task_free import task_free
 from cl_core.study import features
 from cl_core.study.acceleration import accelerate
 from cl_core.study.diagnostics import Diagnostics

@@ -8,10 +8,10 @@ from torch import nn
 
 import cl_core.learner
 from cl_core import AOBC, Experiment, InputError, Learner, run, sweep
-from cl_core.adapters.names import as_method, method_name
+from cl_core.correction import MemoryView
 from cl_core.methods import ER
-from cl_core.methods.correction import MemoryView
 from cl_core.methods.shared.averaging import start_average, update_average
+from cl_core.names import as_method, method_name
 from cl_core.study import train
 from cl_core.study.store import Store
 from cl_core.study.sweep.run import plan

@@ -9,8 +9,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import cl_core.learner
 from cl_core import Learner
-from cl_core.adapters.names import as_method, method_name
 from cl_core.buffers import Memory
+from cl_core.names import as_method, method_name
 from helpers import EVERY_METHOD, TOY, assert_same, batches, small_network, teach
 
 pytestmark = pytest.mark.parametrize("name", EVERY_METHOD)

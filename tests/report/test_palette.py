@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from cl_core.report.palette import TOLERANCE, with_palette
-from cl_core.report.presenter import png
+from cl_course.presenter import png
 
 
 def pixels(data):

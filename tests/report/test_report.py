@@ -12,21 +12,23 @@ from pytest import approx
 from scipy import stats
 
 from cl_core import Experiment, InputError, Result, run, sweep
-from cl_core.adapters.names import METHODS
 from cl_core.methods import ER
-from cl_core.report import Table, claims, compare, comparison, method_label, paper_table, plots
+from cl_core.names import METHODS
+from cl_core.report import Table, compare, method_label, plots
 from cl_core.report.curves import series
-from cl_core.report.findings import effect
-from cl_core.report.gaps import GAPS, NAMED, explain
-from cl_core.report.presenter import png
-from cl_core.report.published import published
 from cl_core.report.statistics import Estimate, verdict
 from cl_core.report.style import laid_out, look, looks
-from cl_core.report.verdicts import CELL
 from cl_core.study.grid import Runs
 from cl_core.study.store import Store
-from cl_core.teaching.explorer import moment, shares_along
-from cl_core.teaching.widget_explorer import Explorer
+from cl_course.explorer import moment, shares_along
+from cl_course.findings import effect
+from cl_course.paper_tables import paper_table
+from cl_course.presenter import png
+from cl_course.reproduction import claims
+from cl_course.reproduction import summary as comparison
+from cl_course.reproduction.gaps import GAPS, NAMED, explain
+from cl_course.reproduction.published import published
+from cl_course.reproduction.verdicts import CELL
 from helpers import experiment, toy
 
 
@@ -238,22 +240,6 @@ def test_each_method_has_its_own_colour_and_label():
     assert "where tasks end" in Table.of("", pd.DataFrame({"m": [method_label("bic")]})).note
 
 
-def test_each_control_of_the_explorer_redraws():
-    mine = [run(experiment(m, memory=size)) for m in ("er", "er+obc") for size in (10, 20)]
-    explorer = Explorer(mine)
-    pictures = [bytes(explorer.picture.value)]
-    for control, value in [
-        ("point", 30),
-        ("memory", 20),
-        ("methods", ["er"]),
-        ("dataset", "cifar10"),
-    ]:
-        getattr(explorer, control).value = value
-        pictures.append(bytes(explorer.picture.value))
-    assert len(set(pictures)) == 5
-
-
-@pytest.mark.parametrize("percent", [0, 33, 100])
 def test_the_still_picture_and_the_page_show_the_same_shares(percent):
     runs = [run(Experiment("cifar100", "er", seed=seed)) for seed in (0, 1)]
     assert runs[0].curve["step"].tolist() != runs[1].curve["step"].tolist()
@@ -272,13 +258,6 @@ def test_laying_out_once_crops_as_matplotlib_does_and_leaves_the_figure_free():
     figure.savefig(theirs, format="png", dpi=96, bbox_inches="tight")
     assert ours.size == pytest.approx(Image.open(theirs).size, abs=2)
     assert figure.get_layout_engine() is engine
-
-
-def test_the_widgets_start_each_dataset_at_the_papers_memory_with_er_and_obc():
-    explorer = Explorer()
-    for dataset, memory in [("cifar100", 2500), ("tiny-imagenet", 5000), ("cifar10", 1000)]:
-        explorer.dataset.value = dataset
-        assert (explorer.memory.value, explorer.methods.value) == (memory, ("er", "er+obc"))
 
 
 def test_the_output_layers_of_er_can_be_told_apart_without_colour():

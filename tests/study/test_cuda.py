@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from cl_core import Learner, run, sweep
-from cl_core._internal import graphs
+from cl_core._internal.fast import graphs
 from cl_core.study.store import Store
 from cl_core.study.sweep.jobs import numerics
 from cl_core.study.train import Trajectory
@@ -115,7 +115,7 @@ def test_a_run_repeats_exactly_alone_in_a_group_and_in_a_worker(home):
     ],
 )
 def test_tensor_cores_convolve_as_exactly_as_float32(side, inputs, outputs, size, stride):
-    convolve = pytest.importorskip("cl_core._internal.tensor_cores").convolve
+    convolve = pytest.importorskip("cl_core._internal.fast.tensor_cores").convolve
     torch.manual_seed(0)
     conv = nn.Conv2d(inputs, outputs, size, stride, size // 2).double()
     x = torch.randn(7, inputs, side, side, dtype=torch.float64, requires_grad=True)

@@ -14,11 +14,12 @@ import torch
 
 from cl_core import BC, OBC, DivergedError, Learner, StudyError, SweepError, run, sweep
 from cl_core.methods import ER
-from cl_core.study import notebooks, train
+from cl_core.study import train
 from cl_core.study.store import Store
 from cl_core.study.sweep import local
 from cl_core.study.sweep import run as sweeping
 from cl_core.study.sweep.jobs import Expected
+from cl_course import notebooks
 from helpers import ROOT, assert_same, batches, experiment, measured, teach, wait_for
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="It sends POSIX signals.")

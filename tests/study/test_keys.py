@@ -14,10 +14,10 @@ import torch
 from cl_core import Experiment, data, run, sweep
 from cl_core.data import Dataset, Split, cache
 from cl_core.methods import ER
-from cl_core.report import paper_table
 from cl_core.study import keys, train
 from cl_core.study.grid import Runs
 from cl_core.study.store import Store
+from cl_course.paper_tables import paper_table
 from helpers import ROOT, TOY, experiment, measured, toy
 
 #: Ways to reach a value: what is defined, and the expression that gives the value `@` back.

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from cl_core import cli, metrics, run, sweep
 from cl_core.data import Split
-from cl_core.data.task_free import SCHEDULES
 from cl_core.streams import newest_classes
+from cl_core.streams.task_free import SCHEDULES
 from cl_core.study.measure import TEST_PROBE_SIZE, balanced_sample
 from cl_core.study.records import Result
 from cl_core.study.store import Store, evidence_store

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from cl_core import Experiment
-from cl_core.adapters.names import as_method
+from cl_core.names import as_method
 from cl_core.study.train import Trajectory
 from helpers import EVERY_METHOD, FIXTURES
 

@@ -13,17 +13,17 @@ from pytest import approx
 from scipy import stats
 
 from cl_core import Experiment, InputError, Learner, gflops, metrics, run, sweep, train
-from cl_core.adapters.names import as_method
 from cl_core.data import SiBlurry
 from cl_core.methods import ER
+from cl_core.names import as_method
 from cl_core.report import compare, method_label, plots, results_of
-from cl_core.report.verdicts import follows_protocol
-from cl_core.study import notebooks
 from cl_core.study import train as training
-from cl_core.study.profiles import Study
 from cl_core.study.records import Result
 from cl_core.study.store import Store
 from cl_core.study.sweep.run import plan
+from cl_course import notebooks
+from cl_course.reproduction.verdicts import follows_protocol
+from cl_course.study import Study
 from helpers import ROOT, TOY, experiment, measured, python, teach
 from without_kernels import run_cells
 
@@ -243,7 +243,8 @@ WITH_ROWS = [p for p in notebooks.find([]) if "methods: list" in p.read_text("ut
 
 @pytest.mark.parametrize("path", WITH_ROWS, ids=lambda path: path.stem)
 def test_a_notebook_shows_only_the_rows_that_are_asked_for(path, home, monkeypatch):
-    from cl_core.report import Table, presenter
+    from cl_core.report import Table
+    from cl_course import presenter
 
     shown = []
     monkeypatch.setattr(presenter.Presenter, "__call__", lambda *given: shown.append(given[2]))

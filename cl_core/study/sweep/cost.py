@@ -11,11 +11,11 @@ from typing import Any
 import torch
 
 from cl_core.corrections import EMA, Even, OBCBatch
-from cl_core.data.task_free import SHARES
 from cl_core.learner import Learner
 from cl_core.methods import ER, MKD
 from cl_core.models import CHUNK
 from cl_core.obc import OBC
+from cl_core.streams.task_free import SHARES
 from cl_core.study.experiment import Experiment
 from cl_core.study.measure import PROBE_SIZE, TEST_PROBE_SIZE
 from cl_core.study.sweep.jobs import Job, numerics

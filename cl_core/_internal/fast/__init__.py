@@ -1,0 +1,1 @@
+"""Faster ways to compute what our own networks compute: on CPUs, and on CUDA devices."""

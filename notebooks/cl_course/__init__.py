@@ -1,0 +1,1 @@
+"""What only our notebooks use: their profiles, verdicts, exercises, explorer and book."""

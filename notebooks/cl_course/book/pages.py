@@ -1,0 +1,94 @@
+"""What changes in a notebook or a page when it is read in the book."""
+
+import base64
+import re
+from pathlib import Path
+from typing import Any
+
+import nbformat
+from pybtex.database import parse_file
+
+from cl_course.notebooks import WIDGET, relinked
+
+#: As in "Hou et al. (2019)", "(Hayes and Kanan, 2020)" or "Guo, Liu and Zhao, CVPR 2023".
+CITATION = re.compile(
+    r"\b([A-Z][\w-]+)(?:\s+et\s+al\.|(?:,\s+[A-Z]\w+)?\s+and\s+[A-Z]\w+)?"
+    r"(?:,\s+(?:[A-Z]{4}\s+)?|\s+\()((?:19|20)\d\d[ab]?)\b"
+)
+#: Cells with these tags mean nothing without a kernel.
+LEFT_OUT = {"parameters", "injected-parameters", "in-jupyter"}
+
+
+class Linker:
+    """Links Markdown's citations to a `bibliography`, and its tables to the notebooks that are
+    their `makers`. An entry's key is its first author's surname and its year."""
+
+    def __init__(self, bibliography: Path, makers: dict[str, str]) -> None:
+        self.keys, self.makers = set(parse_file(bibliography, encoding="utf-8").entries), makers
+
+    def __call__(self, text: str) -> str:
+        text = re.sub(r"\[([^\]]*)\]\(((?:\.\./)?)figures/(\w+)\.md\)", self._table, text)
+        # Code stays as it is.
+        parts = re.split(r"(```.*?```)", text, flags=re.DOTALL)
+        parts[::2] = [CITATION.sub(self._citation, part) for part in parts[::2]]
+        return "".join(parts)
+
+    def _table(self, link: re.Match[str]) -> str:
+        text, up, name = link.groups()
+        return f"[{text}]({up}{self.makers[name]}.ipynb)" if name in self.makers else text
+
+    def _citation(self, found: re.Match[str]) -> str:
+        key = f"{found[1].lower()}{found[2]}"
+        if key not in self.keys:
+            return found[0]
+        return f"{found[0].removesuffix(found[2])}{{cite:year}}`{key}`"
+
+
+def title_of(notebook: Any) -> str:
+    """The `notebook`'s first heading, if it has one."""
+    text = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
+    return next(iter(re.findall("(?m)^# (.*)", text)), "")
+
+
+def for_readers(notebook: Any, name: str, link: Linker) -> dict[str, bytes]:
+    """Change the `notebook` of this `name` into a page. Returns its pictures, by their paths.
+
+    A cell that calls `show` is there for what it shows, so its code is folded unless it is tagged
+    as a `lesson`.
+    """
+    pictures: dict[str, bytes] = {}
+    notebook.metadata.pop("widgets", None)
+    notebook.cells = [c for c in notebook.cells if not LEFT_OUT & {*c.metadata.get("tags", [])}]
+    if not title_of(notebook):
+        notebook.cells.insert(0, nbformat.v4.new_markdown_cell(f"# {name}"))
+    for cell in notebook.cells:
+        if cell.cell_type == "markdown":
+            cell.source = link(relinked(cell.source))
+        elif cell.cell_type == "code":
+            tags = cell.metadata.setdefault("tags", [])
+            is_folded = cell.metadata.get("jupyter", {}).get("source_hidden")
+            if is_folded or (re.search(r"\bshow\b", cell.source) and "lesson" not in tags):
+                tags.append("hide-input")
+            if "exercise" in tags and "Not attempted" in str(cell.outputs):
+                cell.outputs = []
+            cell.outputs = [o for o in cell.outputs if not o.get("metadata", {}).get("progress")]
+            for output in cell.outputs:
+                data = output.get("data", {})
+                data.pop(WIDGET, None)
+                if "text/markdown" in data:  # a computed conclusion has links like any other text
+                    data["text/markdown"] = link(relinked(data["text/markdown"]))
+                pictures |= _described(output, f"pictures/{name}-{len(pictures)}")
+    return pictures
+
+
+def _described(output: Any, stem: str) -> dict[str, bytes]:
+    """MyST-NB would give all of a cell's pictures one alt text, so each becomes a directive."""
+    for kind in ("png", "gif"):
+        if content := output.get("data", {}).get(f"image/{kind}"):
+            alt = " ".join(output.metadata.get(f"image/{kind}", {}).get("alt", "A figure").split())
+            path = re.sub(r"[^\w/-]", "_", stem) + f".{kind}"
+            # With a scale, a picture links to itself at full size, which a phone needs.
+            text = f"```{{image}} {path}\n:alt: {alt}\n:scale: 100\n```"
+            output.data = nbformat.from_dict({"text/markdown": text})
+            return {path: base64.b64decode(content)}
+    return {}

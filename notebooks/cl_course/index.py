@@ -1,0 +1,52 @@
+"""Pages that quote the figures' folder: its index, and the findings in the README."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from cl_course.presenter import SAVED
+
+_OTHERS = {
+    "comparison.md": "Our results beside the published ones, with the verdict on each claim.",
+    "comparison.png": "Our mean less the published one in each cell, against the margin.",
+    "comparison.csv": "Every published cell, with our value and its verdict.",
+    "17_findings.md": "The findings that the README repeats.",
+    "17_suspicions.md": "The two tests on later seeds that the README repeats.",
+}
+
+
+def saved_by(notebook: Any) -> dict[str, str]:
+    """What an executed `notebook` has saved: each name, and the sentence that describes it."""
+    outputs = (output for cell in notebook.cells for output in cell.get("outputs", []))
+    saved = (output.get("metadata", {}).get(SAVED) for output in outputs)
+    return {entry["name"]: entry["about"] for entry in saved if entry}
+
+
+def index(notebooks: Mapping[str, Any], folder: Path) -> str:
+    """A page that says what each file in `folder` shows, from the executed `notebooks` by name."""
+    lines = [
+        "# Figures and tables\n",
+        "The notebooks write these files, and this index is written with them. A figure has a PDF "
+        "beside its PNG, and a table has CSV and LaTeX beside its Markdown.",
+    ]
+    sections = {"The comparison with the papers": _OTHERS}
+    for name, notebook in notebooks.items():
+        saved = saved_by(notebook).items()
+        files = {f"{stem}.{kind}": about for stem, about in saved for kind in ("png", "gif", "md")}
+        sections[f"[{name}](../notebooks/{name}.ipynb)"] = files
+    for title, files in sections.items():
+        if rows := [
+            f"| [{n}]({n}) | {about} |" for n, about in files.items() if (folder / n).exists()
+        ]:
+            lines += [f"\n## {title}\n", "| File | Shows |", "| --- | --- |", *rows]
+    return "\n".join(lines) + "\n"
+
+
+def with_findings(readme: str, figures: Path) -> str:
+    """The `readme`, with `figures`' NAME.md between each `<!-- NAME -->` and `<!-- /NAME -->`."""
+
+    def filled(block: re.Match[str]) -> str:
+        return block[1] + (figures / f"{block[2]}.md").read_text(encoding="utf-8") + block[3]
+
+    return re.sub(r"(<!-- (\w+) -->\n).*?(<!-- /\2 -->)", filled, readme, flags=re.DOTALL)

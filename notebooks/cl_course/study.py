@@ -1,0 +1,215 @@
+"""The three profiles, which decide what a notebook's grid runs on and where its output goes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+from cl_core._internal.devices import find_devices
+from cl_core._internal.errors import InputError, SweepError, one_of, whole
+from cl_core._internal.files import workspace
+from cl_core.data.catalogue import CATALOGUE
+from cl_core.names import as_method, wrapped
+from cl_core.study.experiment import Experiment
+from cl_core.study.grid import Grid, Runs
+from cl_core.study.protocol import MIXED_PRECISION, PAPER_SEEDS
+from cl_core.study.store import Store, evidence_store, scratch_store
+from cl_core.study.sweep import cost, executors
+from cl_core.study.sweep.run import count_workers, plan, sweep
+from cl_course import parameters
+from cl_course.demo import SAMPLE, stand_ins
+
+PROFILES = ("demo", "recorded", "paper")
+
+
+@dataclass
+class Study:
+    """A notebook's parameters. docs/notebooks.md explains them."""
+
+    profile: str = "recorded"
+    seeds: int = 0
+    datasets: Sequence[str] = ()
+    memory: Sequence[int] = ()
+    per_class: int = 0
+    train: bool = True
+    force: bool = False
+    workers: int = 0
+    device: str = "cpu"
+    executor: str = "local"
+    output: str = ""
+    notebook: str = ""
+    methods: Sequence[str] = ()
+    grids: list[Grid] = field(default_factory=list, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        one_of("profile", self.profile, PROFILES)
+        for name in ("seeds", "per_class", "workers"):
+            whole(name, getattr(self, name))
+        for size in self.memory:
+            whole("memory", size)
+        for dataset in self.datasets:
+            if one_of("dataset", dataset, CATALOGUE) != SAMPLE and self.profile == "demo":
+                raise InputError(
+                    f"The demo runs on {SAMPLE}. For {dataset}, use the paper profile."
+                )
+        for name in self.methods:
+            as_method(name.removeprefix("+"))
+        if executors.kind_of(self.executor) == "local":
+            find_devices(self.device)
+        self._forced: set[str] = set()
+
+    @classmethod
+    def start(cls, notebook: str, namespace: dict[str, Any]) -> "Study":
+        """Read the parameters cell. Call this in the cell that follows it."""
+        parameters.settle(namespace)
+        names = [f.name for f in fields(cls) if f.init and f.name != "notebook"]
+        return cls(notebook=notebook, **{n: namespace[n] for n in names if n in namespace})
+
+    @property
+    def is_demo(self) -> bool:
+        """Whether grids run on the built-in sample."""
+        return self.profile == "demo"
+
+    @property
+    def folder(self) -> Path:
+        """Where tables and figures go. Only the whole paper profile may replace `figures/`."""
+        if self.output:
+            return Path(self.output).expanduser()
+        narrowed = self.seeds or self.datasets or self.memory or self.per_class or self.methods
+        if self.profile == "paper" and not narrowed:
+            return workspace() / "figures"
+        return workspace() / "build" / self.profile / "figures"
+
+    def grid(
+        self,
+        datasets: Sequence[str],
+        methods: Sequence[str],
+        memory: Sequence[int | None] = (None,),
+        *,
+        seeds: Sequence[int] | None = None,
+        max_seeds: int = 0,
+        streams: Sequence[str] = ("tasks",),
+        demo: str = "short",
+        protocol: str = "obc",
+        rows: Sequence[str] = (),
+        **settings: Any,
+    ) -> Grid:
+        """Every combination, for every seed. A memory of None is the dataset's default.
+
+        `max_seeds` caps the notebook's number of seeds. `seeds` names exact ones instead.
+
+        `rows` lets the notebook's `methods` parameter change this grid. Each of the user's methods
+        gets a row with each of these endings, such as `""` and `"+obc"`.
+
+        The demo swaps the datasets for the embedded sample, and the network for an MLP. With a
+        `demo` of "mlp" it trains on half of the sample, and with "long tail" on a long-tailed part.
+        "skip" leaves the grid out of the demo.
+        """
+        if self.is_demo:
+            datasets, memory, changed = stand_ins(demo, memory)
+            settings |= changed
+            protocol = settings.pop("protocol", protocol)
+        elif self.datasets:
+            datasets = [dataset for dataset in datasets if dataset in self.datasets]
+        methods = self.rows(methods, rows)
+        count = self.seeds or (1 if self.is_demo else PAPER_SEEDS)
+        grid = Grid(
+            Experiment.under(protocol, dataset, method, size, seed, stream=stream, **settings)
+            for dataset in datasets
+            for stream in streams
+            for size in self.memory or memory
+            for method in methods
+            for seed in seeds or range(min(count, max_seeds or count))
+        )
+        grid.is_users = bool(rows and self.methods)
+        self._remember(grid, shorten=self.profile != "recorded")
+        if protocol in MIXED_PRECISION and "precision" not in settings:
+            grid.accept_bfloat16(self.store(grid))
+        return grid
+
+    def rows(self, own: Sequence[str], endings: Sequence[str] = ("",)) -> list[Any]:
+        """A table's `own` methods, unless `methods` names others. A name after a `+` is added."""
+        chosen = [name for name in self.methods if endings]
+        rows: list[Any] = [] if any(not name.startswith("+") for name in chosen) else [*own]
+        for name in (name.removeprefix("+") for name in chosen):
+            is_corrected = wrapped(as_method(name)) is not None
+            rows += [name] if is_corrected else [name + ending for ending in endings]
+        return list(dict.fromkeys(rows))
+
+    def live(self, methods: Sequence[str], memory: int | None = None, **settings: Any) -> Grid:
+        """An illustration: one seed on the embedded sample, which needs no download."""
+        grid = Grid(Experiment(SAMPLE, method, memory, **settings) for method in methods)
+        grid.live = True
+        return self._remember(grid, shorten=True)
+
+    def run(self, grid: Grid) -> Runs:
+        """Train what the profile allows, and return whatever exists."""
+        return self.run_all(grid)[0]
+
+    def run_all(self, *grids: Grid) -> list[Runs]:
+        """`run` for several grids at once, which keeps more workers busy."""
+        if self.train:
+            self.fill(grids)
+        return [Runs(grid, self.store(grid), self.hint) for grid in grids]
+
+    @property
+    def hint(self) -> str:
+        """The command that trains what this notebook lacks."""
+        profile = "demo" if self.is_demo else "paper"
+        words = ["cl-core reproduce", *self.notebook.split("_")[:1], "--profile", profile]
+        words += [f"--dataset {dataset}" for dataset in self.datasets]
+        return " ".join(words + [f"--seeds {self.seeds}"] * bool(self.seeds))
+
+    def store(self, grid: Grid) -> Store:
+        """Where the `grid`'s records go: with the study's evidence, or among scratch results."""
+        explores = grid.live or grid.is_users or self.is_demo
+        if self.profile == "paper" and (self.per_class or self.memory):
+            explores = True
+        return scratch_store() if explores else evidence_store()
+
+    def fill(self, grids: Sequence[Grid]) -> None:
+        """Train several grids in one sweep for each store, so that they share trajectories."""
+        batches: dict[Path, tuple[Store, list[Experiment]]] = {}
+        for grid in grids:
+            if grid.live or self.profile != "recorded":
+                store = self.store(grid)
+                batches.setdefault(store.folder, (store, []))[1].extend(grid)
+        failures = []
+        for store, experiments in batches.values():
+            if self.force:  # once, although several tables may share a cell
+                experiments = [e for e in experiments if e.key() not in self._forced]
+                self._forced.update(e.key() for e in experiments)
+            # A few minutes on the sample are not worth a place in a cluster's queue.
+            on_sample = all(e.dataset_name.startswith(SAMPLE) for e in experiments)
+            here = on_sample and not self.is_demo and self.executor != "local"
+            try:
+                sweep(
+                    experiments,
+                    self.workers or None,
+                    executor="local" if here else self.executor,
+                    device="cpu" if here else self.device,
+                    store=store,
+                    force=self.force,
+                )
+            except SweepError as error:
+                failures += error.failures
+        if failures:
+            raise SweepError(failures)
+
+    def estimate(self, grids: Sequence[Grid]) -> str:
+        """What the grids lack, dataset by dataset, and how long that would take here."""
+        tables = [grid for grid in grids if grid and (self.is_demo or not grid.live)]
+        wanted = {e.key(): e for grid in tables for e in grid}
+        if not wanted:
+            return "These notebooks have no runs for this profile and these datasets."
+        jobs = plan(wanted.values(), self.store(tables[0]), force=self.force)
+        device = find_devices(self.device)[0] if self.executor == "local" else "cpu"
+        return cost.describe(
+            list(wanted.values()), jobs, device, count_workers(self.workers or None)
+        )
+
+    def _remember(self, grid: Grid, shorten: bool) -> Grid:
+        if self.per_class and shorten:
+            grid[:] = [replace(e, per_class=self.per_class, probes=10) for e in grid]
+        self.grids.append(grid)
+        return grid

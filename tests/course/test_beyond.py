@@ -1,0 +1,110 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from cl_core.names import METHODS, WRAPPERS
+from cl_core.report import plots
+from cl_core.report.compare_runs import paired_gain
+from cl_core.study.grid import Runs, Setting
+from cl_core.study.store import Store, recorded_benchmark
+from cl_course.paper_tables import paper_table
+from cl_course.reproduction.published import published
+from cl_course.study import Study
+from helpers import ROOT
+from without_kernels import functions_of
+
+beyond = functions_of("15")
+
+
+def scored(**by_seed):
+    return [SimpleNamespace(config={"seed": int(s[1:])}, accuracy=v) for s, v in by_seed.items()]
+
+
+def test_gains_are_paired_by_seed():
+    ours, theirs = scored(s2=60, s0=55, s1=58, s7=99), scored(s0=50, s1=57, s2=52, s3=0)
+    gain = paired_gain(ours, theirs, "accuracy")
+    interval = stats.ttest_rel([55, 58, 60], [50, 57, 52]).confidence_interval()
+    assert (gain.mean - gain.ci95, gain.mean + gain.ci95) == pytest.approx(interval)
+    assert gain.n == 3
+
+
+def test_a_record_that_lacks_the_measure_makes_no_pair():
+    gain = paired_gain(scored(s0=55, s3=60), scored(s0=None, s3=58), "accuracy")
+    assert (gain.mean, gain.n) == (2, 1)
+
+
+def test_the_best_published_values():
+    cells = [(Setting(*place), metric) for place in [("cifar10", 1000), ("cifar100", 2500)]
+             for metric in ("accuracy", "retention")]  # fmt: skip
+    assert [beyond.best_published(*cell)[1].mean for cell in cells] == [54.7, 67.9, 27.4, 35.4]
+    assert beyond.best_published(Setting("fashion-mini", 100), "accuracy") is None
+
+
+def test_our_results_have_the_columns_of_the_published_ones():
+    grid = Study().grid(["cifar10"], ["er", "er(smoothing=0.123)"], seeds=[0])  # one is never run
+    runs = Runs(grid, Store(ROOT / "results"))
+    frame = beyond.as_published(paper_table("", runs, ["accuracy"]))
+    assert list(frame) == list(published())[2:]
+    assert frame["runs"].tolist() == [1, 0]
+    assert frame["mean"][0] == next(iter(runs.found.values())).accuracy
+
+
+@pytest.mark.parametrize("stem", ["step-times-obc", "step-times-obc-fashion-mnist"])
+def test_every_method_is_timed_since_a_released_notebook_plots_any_that_has_a_record(stem):
+    timed = recorded_benchmark(stem)["milliseconds"]
+    assert {*METHODS, *(f"er+{name}" for name in WRAPPERS)} <= set(timed)
+
+
+def test_streams_are_never_averaged_together_or_set_beside_the_paper():
+    grid = Study(seeds=5).grid(["cifar10"], ["er"], streams=["tasks", "drifting"], max_seeds=3)
+    runs = Runs(grid, Store("none"))
+    assert len(grid) == 6 and [setting.stream for setting in runs.settings] == [None, "drifting"]
+    printed = paper_table("", runs, ["accuracy"], table=2).data["paper_mean"]
+    assert printed.isna().tolist() == [False, True]
+
+
+def test_classes_are_grouped_by_rarity():
+    confusion = np.diag([10, 8, 2, 4]) + np.roll(np.diag([0, 2, 8, 6]), 1, axis=1)
+    run = SimpleNamespace(record={"stream": {"seen": [5, 90, 7, 70]}}, confusion=confusion)
+    ax = beyond.accuracy_by_rarity(plots.panels(1)[1][0], {"er": [run]}, groups=4)
+    assert ax.lines[0].get_ydata().tolist() == [80, 40, 20, 100]
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["90", "70", "7", "5"]
+
+
+def test_the_interval_of_two_seeds_does_not_squash_a_plot():
+    """That of 30 and 44 is ± 89."""
+    ax = plots.scores(plots.panels(1)[1][0], {"er": scored(s0=30, s1=44), "ace": scored(s0=50)})
+    low, high = ax.get_xlim()
+    assert 20 < low < 37 and 50 < high < 70
+
+
+def test_a_crowd_is_split_without_losing_a_method():
+    results = {f"m{i}": scored(s0=70 + i, s1=72 + i) for i in range(20)}
+    leaders, rest = beyond.leaders_apart(results).values()
+    assert list(leaders) == [f"m{i}" for i in range(14, 20)]
+    assert {**leaders, **rest} == results
+    few = {name: results[name] for name in ("m0", "m19")}
+    assert list(beyond.leaders_apart(few).values()) == [few]
+
+
+def test_scores_keep_their_times_when_sorted():
+    results = {
+        "er": [SimpleNamespace(accuracy=60, retention=70)],
+        "er+bc": [SimpleNamespace(accuracy=65, retention=None)],
+    }
+    milliseconds = {"er": [10, 11, 90], "er+bc": [20, 22, 23]}
+    assert beyond.scores_and_times("", results, milliseconds).rows == [
+        ["ER+BC", "65.0", "–", "1", "22"],
+        ["ER", "60.0", "70.0", "1", "11"],
+    ]
+    ax = beyond.accuracy_against_time(plots.panels(1)[1][0], results, milliseconds)
+    points = {bars.get_label(): bars[0].get_xydata().tolist() for bars in ax.containers}
+    assert points == {"ER+BC (n = 1)": [[22, 65]], "ER (n = 1)": [[11, 60]]}
+
+
+def test_an_outlying_run_stays_on_the_axes():
+    runs = scored(s0=12, s1=49, s2=50, s3=50, s4=51, s5=90)
+    low, high = plots.scores(plots.panels(1)[1][0], {"er": runs}).get_xlim()
+    assert low < 12 and high > 90
