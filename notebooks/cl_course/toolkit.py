@@ -1,0 +1,70 @@
+"""What the notebooks use to run grids and to show results, gathered for one import.
+
+A notebook imports what it teaches, such as a method or a metric, from its home in `cl_core`.
+"""
+
+from cl_core._internal.files import shipped
+from cl_core.report import dataset_label, listed, method_label, plots
+from cl_core.report.compare_runs import gains, paired_gain
+from cl_core.report.labels import HEADINGS, INTERVALS, METRICS, REPAIRED
+from cl_core.report.statistics import ENOUGH, TOLERANCE, Difference, Estimate, equivalence, paired
+from cl_core.report.style import PALETTE, look
+from cl_core.study.grid import Grid
+from cl_core.study.protocol import PAPER_SEEDS
+from cl_core.study.records import to_frame
+from cl_core.study.store import evidence_store, recorded_benchmark
+from cl_course import diagrams
+from cl_course.animation import shifting_predictions
+from cl_course.exercises import check, yours_or_ours
+from cl_course.explorer import explore
+from cl_course.findings import beyond_chance, differences, effect, means, on_each
+from cl_course.paper_tables import paper_table
+from cl_course.presenter import Presenter
+from cl_course.reproduction import claims, gaps, verdicts
+from cl_course.reproduction.published import printed, published
+from cl_course.study import Study
+
+__all__ = [
+    "ENOUGH",
+    "HEADINGS",
+    "INTERVALS",
+    "METRICS",
+    "PALETTE",
+    "PAPER_SEEDS",
+    "REPAIRED",
+    "TOLERANCE",
+    "Difference",
+    "Estimate",
+    "Grid",
+    "Presenter",
+    "Study",
+    "beyond_chance",
+    "check",
+    "claims",
+    "dataset_label",
+    "diagrams",
+    "differences",
+    "effect",
+    "equivalence",
+    "evidence_store",
+    "explore",
+    "gains",
+    "gaps",
+    "listed",
+    "look",
+    "means",
+    "method_label",
+    "on_each",
+    "paired",
+    "paired_gain",
+    "paper_table",
+    "plots",
+    "printed",
+    "published",
+    "recorded_benchmark",
+    "shifting_predictions",
+    "shipped",
+    "to_frame",
+    "verdicts",
+    "yours_or_ours",
+]
