@@ -19,7 +19,7 @@ from cl_core._internal.progress import Progress
 from cl_core._internal.seeding import TorchRandomness
 from cl_core.data.own.examples import TEST_WORDS, TRAIN_WORDS, Examples, clean, tested_words
 from cl_core.data.own.framing import Framing
-from cl_core.data.own.images import MAX_BYTES, check_total, opened, square
+from cl_core.data.own.images import MAX_BYTES, channels_first, check_total, opened, square
 
 _X, _Y = ("x", "images", "data", "features"), ("y", "labels", "targets")
 _ITEM_X = ("image", "img", "pixel_values", "embedding", "features", "x", "path")
@@ -241,9 +241,7 @@ def _as_examples(x: np.ndarray, where: str) -> np.ndarray:
         x = x.astype(np.uint8, copy=False)
     elif not np.isfinite(x := x.astype(np.float32, copy=False)).all():
         raise InputError(f"{where} holds NaN or infinite values.")
-    if x.ndim == 4 and x.shape[1] > 4 and x.shape[3] in (1, 3, 4):
-        x = x.transpose(0, 3, 1, 2)
-    return np.ascontiguousarray(x[:, None] if x.ndim == 3 else x)
+    return channels_first(np.ascontiguousarray(x))
 
 
 def label_text(value: object) -> str:

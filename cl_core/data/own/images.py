@@ -4,10 +4,11 @@ import os
 import warnings
 from fnmatch import fnmatch
 from pathlib import Path, PurePath
-from typing import BinaryIO, NamedTuple, cast
+from typing import BinaryIO, NamedTuple, TypeVar, cast
 
 import numpy as np
 from PIL import Image, ImageOps
+from torch import Tensor
 
 from cl_core._internal.errors import InputError
 from cl_core._internal.progress import Progress
@@ -30,6 +31,8 @@ FORMATS = [
 #: Includes formats that we cannot read, so that those files are reported and not passed over.
 SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
 SUFFIXES |= {".ppm", ".pgm", ".pbm", ".heic", ".heif", ".avif", ".jxl", ".jp2", ".dcm", ".eps"}
+
+Batch = TypeVar("Batch", np.ndarray, Tensor)
 
 
 class Entry(NamedTuple):
@@ -63,6 +66,17 @@ def check_total(count: int, bytes_each: int) -> None:
             f"{count:,} examples would take {count * bytes_each / 2**30:,.0f} GB, and the limit is "
             f"{MAX_BYTES // 2**30} GB. Choose a smaller size, or fewer examples."
         )
+
+
+def channels_first(x: Batch) -> Batch:
+    """A batch of images whose channels are first, last or absent, with them first."""
+    if x.ndim == 3:
+        return x[:, None]
+    if x.ndim != 4 or x.shape[1] <= 4 or x.shape[3] not in (1, 3, 4):
+        return x
+    if isinstance(x, Tensor):
+        return x.permute(0, 3, 1, 2).contiguous()
+    return np.ascontiguousarray(x.transpose(0, 3, 1, 2))
 
 
 def square(image: Image.Image, size: int | Framing) -> np.ndarray:
