@@ -86,7 +86,7 @@ def measure_here(what: str, size: int, folder: Path) -> dict[str, float]:
     before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.process_time()
     work()
     seconds, peak = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    stored = sum(path.stat().st_size for path in folder.glob("*.json*"))
+    stored = sum(path.stat().st_size for path in folder.rglob("*.json*"))
     figures = {"seconds": seconds, "peak_mb": peak / 1024, "added_mb": (peak - before) / 1024}
     return {
         name: round(value, 2) for name, value in (figures | {"stored_mb": stored / 2**20}).items()

@@ -14,13 +14,16 @@ from cl_core._internal.errors import InputError
 from cl_core._internal.files import atomically, folder_from, shipped, workspace
 from cl_core.study.records import FORMAT, Record, Result, sealed
 
-_LONG_ARRAY = re.compile(rb'(?<=":)(?<!"class_order":)(\[[-+\d.,e\[\]]{200,}\])')
+#: The key, settings and scores of each file whose checksum has held, by the hash of its bytes.
+#: Checking takes longer than parsing, and a sweep or a notebook reads a record several times.
+_checked: dict[bytes, str] = {}
 
 
 class Store:
     """Writes records to `folder`, and also finds those in the folders of `also`.
 
-    With `compress` it writes `.json.gz` files. Every store reads both kinds.
+    With `compress` it writes `.json.gz` files, in a folder for each dataset. Every store reads
+    both kinds of file, at any depth.
     """
 
     def __init__(
@@ -37,7 +40,7 @@ class Store:
     def each(self, keys: Iterable[str] | None = None, brief: bool = False) -> Iterator[Result]:
         """Those results, or all, one at a time, so that many need not be in memory together.
 
-        `brief` ones have only their key, settings and scores, and are read several times as fast.
+        `brief` ones have only their key, settings and scores, and so take little memory.
         """
         index = self._index()
         for key in index if keys is None else keys:
@@ -49,27 +52,27 @@ class Store:
         return list(self.each())
 
     def put(self, record: Record) -> None:
-        """Write a record, in place of any earlier one with its key."""
-        config = record["config"]
-        words = f"{config['dataset']}_{config['method']}"
-        slug = re.sub(r"[^a-z0-9+_.=-]+", "-", words.lower()).strip("-.")[:80]
-        name = f"{slug}_m{config['memory']}_s{config['seed']}_{record['key']}.json"
+        """Write a record, in place of an earlier one with its key wherever `folder` holds it."""
+        earlier = _files(self.folder, record["key"])
+        path = earlier[0][1] if earlier else self._new_path(record)
         lines = [f'"{field}":{_compact(value)}' for field, value in sealed(record).items()]
         content = ("{\n" + ",\n".join(lines) + "\n}\n").encode()
-        # A forced run takes the place of its earlier record, of either kind.
-        if (self.folder / f"{name}.gz").exists() or (
-            self.compress and not (self.folder / name).exists()
-        ):
-            name, content = f"{name}.gz", gzip.compress(content, mtime=0)
-        with atomically(self.folder / name) as file:
-            file.write(content)
+        with atomically(path) as file:
+            file.write(gzip.compress(content, mtime=0) if path.suffix == ".gz" else content)
+
+    def _new_path(self, record: Record) -> Path:
+        config = record["config"]
+        words = _slug(f"{config['dataset']}_{config['method']}")
+        name = f"{words}_m{config['memory']}_s{config['seed']}_{record['key']}.json"
+        if self.compress:
+            return self.folder / _slug(config["dataset"]) / f"{name}.gz"
+        return self.folder / name
 
     def _index(self) -> dict[str, list[Path]]:
         index: dict[str, list[Path]] = {}
         for folder in (self.folder, *self.also):
-            for path in sorted(folder.rglob("*.json*")):
-                if found := re.fullmatch(r"[^.].*_([0-9a-f]{16})\.json(\.gz)?", path.name):
-                    index.setdefault(found[1], []).append(path)
+            for key, path in _files(folder):
+                index.setdefault(key, []).append(path)
         return index
 
 
@@ -96,40 +99,45 @@ def _compact(value: object) -> str:
     return json.dumps(value, separators=(",", ":"), allow_nan=False)
 
 
-def _head(content: bytes) -> Record | None:
-    """A record's key, settings and scores, if its checksum holds without parsing its arrays.
+def _slug(words: str) -> str:
+    return re.sub(r"[^a-z0-9+_.=-]+", "-", words.lower()).strip("-.")[:80]
 
-    Those are most of a record, and the checksum's spelling of them differs only by spaces.
-    """
-    parts = _LONG_ARRAY.split(content)
-    arrays = [array.replace(b",", b", ") for array in parts[1::2]]
-    parts[1::2] = [b'"\\u0000%d"' % number for number in range(len(arrays))]
-    record = json.loads(b"".join(parts))
-    checksum = record.pop("checksum")
-    text = json.dumps(record, sort_keys=True).encode()
-    text = re.sub(rb'"\\u0000(\d+)"', lambda mark: arrays[int(mark[1])], text)
-    if record["format"] <= FORMAT and hashlib.sha256(text).hexdigest()[:16] == checksum:
-        return {name: record[name] for name in ("key", "config", "metrics")}
-    return None
+
+def _files(folder: Path, key: str = "*") -> list[tuple[str, Path]]:
+    """The key and the path of each record under `folder`, in the order in which they are tried."""
+    return [
+        (found[1], path)
+        for path in sorted(folder.rglob(f"*_{key}.json*"))
+        if (found := re.fullmatch(r"[^.].*_([0-9a-f]{16})\.json(\.gz)?", path.name))
+    ]
 
 
 def _first_whole(key: str, paths: list[Path], brief: bool) -> Result | None:
     for path in paths:
-        try:
-            content = path.read_bytes()
-            content = gzip.decompress(content) if path.suffix == ".gz" else content
-            if brief and (head := _head(content)) and head["key"] == key:
-                return Result(head)
-            record = json.loads(content)
-            version = int(record["format"])
-        except (OSError, ValueError, LookupError, TypeError, AttributeError, EOFError, zlib.error):
-            version = 0
-        if version > FORMAT:
-            raise InputError(
-                f"{path} has record format {version}, but this cl-core reads up to {FORMAT}. "
-                "Upgrade it."
-            )
-        if version and record == sealed(record) and record["key"] == key:
+        if (record := _read(path, brief)) and record["key"] == key:
             return Result(record)
         warnings.warn(f"{path} is incomplete or was edited, so it is ignored.", stacklevel=1)
     return None
+
+
+def _read(path: Path, brief: bool) -> Record | None:
+    """The record in a file, or None if it is damaged."""
+    try:
+        content = path.read_bytes()
+        digest = hashlib.sha256(content).digest()
+        if brief and digest in _checked:
+            return json.loads(_checked[digest])
+        record = json.loads(gzip.decompress(content) if path.suffix == ".gz" else content)
+        version = int(record["format"])
+    except (OSError, ValueError, LookupError, TypeError, EOFError, zlib.error):
+        return None
+    if version > FORMAT:
+        raise InputError(
+            f"{path} has record format {version}, but this cl-core reads up to {FORMAT}. "
+            "Upgrade it."
+        )
+    if digest not in _checked:
+        if record != sealed(record):
+            return None
+        _checked[digest] = json.dumps({name: record[name] for name in ("key", "config", "metrics")})
+    return json.loads(_checked[digest]) if brief else record

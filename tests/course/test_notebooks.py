@@ -129,7 +129,8 @@ def outputs_of(notebook, kind):
 
 def test_every_committed_record_is_whole_and_names_a_clean_commit():
     results = Store(ROOT / "results").everything()
-    assert len(results) == len(list((ROOT / "results").glob("*.json*"))) > 0
+    assert len(results) == len(list((ROOT / "results").glob("*/*.json.gz"))) > 0
+    assert not list((ROOT / "results").glob("*.json*"))
     assert all(re.fullmatch("[0-9a-f]{40}", r.record["provenance"]["commit"]) for r in results)
 
 

@@ -130,10 +130,10 @@ def test_the_command_prints_them_as_strict_json(capsys):
 
 def test_the_studys_own_records_are_compressed_and_open_anywhere(home):
     result = run(experiment(), store=evidence_store())
-    (path,) = (home / "results").iterdir()
+    (path,) = (home / "results").glob("*/*")
     assert json.loads(gzip.decompress(path.read_bytes())) == result.record
     assert measured(run(experiment(), store="results", force=True)) == measured(result)
-    assert list((home / "results").iterdir()) == [path]
+    assert list((home / "results").rglob("*.json*")) == [path]
     path.write_bytes(path.read_bytes()[:-40])
     with pytest.warns(UserWarning, match="incomplete or was edited"):
         assert not Store("results").everything()

@@ -169,6 +169,20 @@ def test_a_damaged_record_is_no_result(damage, home):
         assert measured(run(experiment(), store="store")) == measured(good)
 
 
+@pytest.mark.parametrize("compress", [False, True])
+@pytest.mark.parametrize("was_compressed", [False, True])
+@pytest.mark.parametrize("place", ["store", "store/copied in"])
+def test_a_record_replaces_its_earlier_one_wherever_that_lies(
+    compress, was_compressed, place, home
+):
+    (first,) = Store(FIXTURES).each(["d2262454a7518c4c"])
+    Store(place, compress=was_compressed).put(first.record)
+    files = list(home.rglob("*.json*"))
+    Store("store", compress=compress).put(first.record | {"shared_by": 7})
+    assert list(home.rglob("*.json*")) == files
+    assert [result.record["shared_by"] for result in Store("store").everything()] == [7]
+
+
 def test_a_full_disk_leaves_no_record(home, monkeypatch):
     def full(_):
         raise OSError(28, "No space left on device")
@@ -195,9 +209,11 @@ def test_format_1_still_opens_and_a_newer_one_is_refused(home):
 
 def test_a_brief_reading_agrees_with_a_whole_one_and_notices_edits(home):
     study = Store(ROOT / "results")
-    for whole, brief in zip(study.each(), study.each(brief=True), strict=True):
+    keys = [Experiment(name, "er+obc").key() for name in ("cifar10", "cifar100")]
+    for whole, brief in zip(study.each(keys), study.each(keys, brief=True), strict=True):
         assert brief.record == {name: whole.record[name] for name in ("key", "config", "metrics")}
     Store("copy").put(run(Experiment("cifar100")).record)
+    assert len(list(Store("copy").each(brief=True))) == 1
     (path,) = (home / "copy").iterdir()
     path.write_bytes(path.read_bytes().replace(b'"confusion":[[', b'"confusion":[[1'))
     with pytest.warns(UserWarning, match="edited"):
