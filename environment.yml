@@ -11,7 +11,7 @@ dependencies:
   - cloudpickle>=3
   - filelock>=3.13
   - ipykernel>=6.29
-  - jinja2>=3.1
+  - jinja2>=3.1.6
   - jupyterlab>=4
   - lazy-loader>=0.4
   - loky>=3.4

@@ -38,3 +38,12 @@ def test_where_triton_cannot_build_the_kernels_it_warns_and_does_not_fail():
     done = python("-c", code, env={"TRITON_INTERPRET": "0"})
     assert done.stdout.strip() == "False"
     assert "slower path" in done.stderr
+
+
+def test_a_card_without_tf32_takes_the_plain_path(monkeypatch):
+    import torch
+
+    from cl_core._internal.fast.tensor_cores import works
+
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (7, 5))
+    assert not works(torch.device("cuda", 63))

@@ -1,10 +1,10 @@
 """Slurm's queue, faked and for real. The real one is used only if CL_CORE_TEST_SLURM is set."""
 
 import os
+import pickle
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import pytest
 from test_sweeps import checkpoints, contents, slow_network
@@ -19,16 +19,59 @@ real = pytest.mark.skipif(
 )
 
 
-@pytest.mark.skipif(os.name != "posix", reason="Its stand-ins are shell scripts.")
-def test_a_job_has_ended_only_when_the_queue_answers_without_it(home, monkeypatch):
+@pytest.fixture
+def queue(home, monkeypatch):
+    """Sets what a stand-in for squeue does. The stand-in for sbatch calls every job 7."""
+    if os.name != "posix":
+        pytest.skip("Its stand-ins are shell scripts.")
     monkeypatch.setenv("PATH", f"{home}{os.pathsep}{os.environ['PATH']}")
-    jobs = [SimpleNamespace(job_id=number) for number in ("7", "77")]
-    for answer, ended in [("echo 77", jobs[:1]), ("echo 7; echo 77", []), ("exit 1", [])]:
-        for name in ("sbatch", "srun", "squeue"):
-            (home / name).write_text(f"#!/bin/sh\n{answer}", "utf-8")
-            (home / name).chmod(0o755)
-        with Slurm() as slurm:
-            assert slurm._ended(jobs) == ended
+
+    def script(name, body):
+        (home / "draft").write_text(f"#!/bin/sh\n{body}\n", "utf-8")
+        (home / "draft").chmod(0o755)
+        (home / "draft").replace(home / name)
+
+    for name in ("sbatch", "srun", "scancel", "sacct"):
+        script(name, "echo Submitted batch job 7" if name == "sbatch" else "")
+    return lambda body: script("squeue", f"echo >> '{home}/questions'\n{body}")
+
+
+def finish(job, value):
+    job.paths.result_pickle.write_bytes(pickle.dumps(("success", value)))
+
+
+def wait_until_asked_twice(home):
+    for _ in range(2):
+        (home / "questions").unlink(missing_ok=True)
+        wait_for((home / "questions").exists)
+
+
+def test_a_job_has_ended_only_when_the_queue_answers_without_it(queue, home, monkeypatch):
+    monkeypatch.setenv("SQUEUE_STATES", "PENDING")
+    queue('[ -n "$SQUEUE_STATES" ] || echo 7')
+    with Slurm() as slurm:
+        future = slurm.submit(abs, -3)
+        finish(slurm.jobs[0], 3)
+        wait_until_asked_twice(home)
+        queue("exit 1")
+        wait_until_asked_twice(home)
+        has_waited = not future.done()
+        queue("echo 77")
+    assert has_waited and future.result() == 3
+
+
+@pytest.mark.parametrize("has_finished", [False, True])
+def test_a_queue_that_always_fails_is_given_up_on(has_finished, queue, monkeypatch):
+    monkeypatch.setattr("cl_core.study.sweep.slurm.PATIENCE", 0.6)
+    queue("echo Unable to contact slurm controller >&2; exit 1")
+    with Slurm() as slurm:
+        future = slurm.submit(abs, -3)
+        if has_finished:
+            finish(slurm.jobs[0], 3)
+    if has_finished:
+        assert future.result() == 3
+    else:
+        assert "Unable to contact slurm controller" in str(future.exception())
 
 
 @pytest.fixture

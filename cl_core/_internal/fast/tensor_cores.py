@@ -136,6 +136,9 @@ def convolve(conv: nn.Conv2d, x: Tensor, weight: Tensor, bias: Tensor | None) ->
 @cache
 def works(device: torch.device) -> bool:
     """Whether Triton can build the kernels here, which takes a recent card and a C compiler."""
+    # For a card without TF32, Triton would build them all the same, without the tensor cores.
+    if device.type == "cuda" and torch.cuda.get_device_capability(device) < (8, 0):
+        return False
     x, weight = (torch.ones(shape, device=device) for shape in [(1, 32, 32, 20), (20, 3, 3, 20)])
     try:
         with torch.cuda.device_of(x):

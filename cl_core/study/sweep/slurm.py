@@ -15,6 +15,8 @@ from typing import Any
 from cl_core._internal.errors import InputError, StudyError, one_of, optional, whole
 from cl_core._internal.files import workspace
 
+#: For how many seconds `squeue` may fail, as while the controller restarts, before a sweep ends.
+PATIENCE = 1800.0
 _REQUEUES = 100
 _LONGEST_PAUSE = 30.0  # seconds between two questions to Slurm
 _DISK_SECONDS = 15
@@ -85,35 +87,52 @@ class Slurm(Executor):
 
     def _poll(self) -> None:
         """submitit has no futures. The longer the wait has been, the less often Slurm is asked."""
-        started = asked = time.monotonic()
+        started = asked = answered = time.monotonic()
         while not self._closed.wait(0.5):
-            pending, now = list(self._pending.items()), time.monotonic()
-            is_due = now - asked >= min((now - started) / 20, _LONGEST_PAUSE)
-            ended = self._ended([job for _, job in pending]) if is_due and pending else []
-            asked = now if is_due else asked
-            for future, job in pending:
+            pending, now = dict(self._pending), time.monotonic()
+            ended, lost = [], None
+            if not pending:
+                answered = now
+            elif now - asked >= min((now - started) / 20, _LONGEST_PAUSE):
+                asked = now
                 try:
-                    if future.cancelled():
-                        job.cancel(check=False)
-                        future.set_running_or_notify_cancel()
-                    elif job in ended:
-                        future.set_result(job.result() if not self._is_real else _result_of(job))
-                except Exception as error:
-                    with suppress(InvalidStateError):
-                        future.set_exception(StudyError(f"Slurm job {job.job_id}: {error}"))
-                if future.done():
-                    del self._pending[future]
+                    ended, answered = self._ended(list(pending.values())), now
+                except (OSError, subprocess.SubprocessError) as error:
+                    if now - answered > PATIENCE:
+                        lost = str(getattr(error, "stderr", None) or error).strip()
+            for future, job in pending.items():
+                self._settle(future, job, job in ended, lost)
+
+    def _settle(self, future: Future, job: Any, has_ended: bool, lost: str | None) -> None:
+        """Give the `future` its outcome, if there is one. `lost` is why Slurm cannot be asked."""
+        try:
+            if future.cancelled():
+                job.cancel(check=False)
+                future.set_running_or_notify_cancel()
+            elif has_ended or (lost and job.paths.result_pickle.exists()):
+                future.set_result(_result_of(job) if self._is_real else job.result())
+            elif lost:
+                raise StudyError(
+                    f"squeue keeps failing ({lost}). The job was not cancelled, and stores its "
+                    "records if it finishes."
+                )
+        except Exception as error:
+            with suppress(InvalidStateError):
+                future.set_exception(StudyError(f"Slurm job {job.job_id}: {error}"))
+        if future.done():
+            del self._pending[future]
 
     def _ended(self, jobs: list[Any]) -> list[Any]:
         """One question for all. submitit's own test takes a suspended job for one that has ended,
         and without Slurm's accounting it never notices one that was cancelled."""
         if not self._is_real:
             return [job for job in jobs if job.done()]
+        # A user's SQUEUE_STATES, SQUEUE_PARTITION and the like would hide jobs that are alive.
+        unfiltered = {k: v for k, v in os.environ.items() if not k.startswith("SQUEUE_")}
         command = ["squeue", "--me", "--noheader", "--all", "--format=%i"]
-        try:
-            queued = subprocess.check_output(command, timeout=120).decode().split()
-        except (OSError, subprocess.SubprocessError):  # a busy controller is asked again later
-            return []
+        queued = subprocess.check_output(
+            command, env=unfiltered, stderr=subprocess.PIPE, text=True, timeout=120
+        ).split()
         return [job for job in jobs if job.job_id not in queued]
 
 
