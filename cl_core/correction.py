@@ -29,6 +29,11 @@ class MemoryView:
         self._features: list[Tensor] = []
         self._labels: list[Tensor] = []
 
+    @staticmethod
+    def images_drawn(count: int, stored: int) -> int:
+        """How many of the `stored` images a `draw` of `count` embeds, in whole chunks."""
+        return min(-(-count // CHUNK) * CHUNK, stored)
+
     @property
     def extractor(self) -> nn.Module:
         """The part of `network` that makes the features."""
@@ -112,6 +117,13 @@ class Correction:
             raise InputError(f"{type(self.method).__name__} keeps no memory for {name} to use.")
         if self.needs_memory:
             whole(f"{name} learns from the memory, so memory", training.memory, least=1)
+
+    def images_read(self, new: int, stored: int) -> tuple[int, int]:
+        """How many images a step puts through the network, to estimate and order runs.
+
+        Corrections with the same `decay` share the first number's pass. The second is its own.
+        """
+        return 0, 0
 
     def setup(self, state: State) -> Classifier:
         """Make what the correction learns. It is saved, and handed to the calls below."""

@@ -49,6 +49,9 @@ class OBC(Correction):
             features, labels = memory.draw(self.batch_size)
             smoothed_step(classifier, features, labels, self.smoothing, self.rate(state))
 
+    def images_read(self, new: int, stored: int) -> tuple[int, int]:
+        return MemoryView.images_drawn(self.batch_size, stored), 0
+
     def rate(self, state: State) -> float:
         """The learning rate of the classifier."""
         # Adam's usual rate would leave a classifier under plain SGD untrained.

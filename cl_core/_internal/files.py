@@ -1,6 +1,7 @@
 """Where things are kept, and how a file is written without ever being seen half done."""
 
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -43,12 +44,11 @@ def atomically(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def is_writable(folder: Path) -> bool:
-    """Whether a file can be made in `folder`. It tries, since `os.access` ignores access lists."""
+def why_unwritable(folder: Path) -> str | None:
+    """Why no file can be made in `folder`. It tries, since `os.access` ignores access lists."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        (trial := folder / f".{uuid.uuid4().hex}.partial").touch()
-        trial.unlink()
-    except OSError:
-        return False
-    return True
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        return error.strerror or str(error)
+    return None

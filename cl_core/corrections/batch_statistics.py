@@ -28,6 +28,9 @@ class OBCBatch(OBC):
         if self.decay:
             raise InputError("obc-batch takes no decay, since an average has no training mode.")
 
+    def images_read(self, new: int, stored: int) -> tuple[int, int]:
+        return 0, min(self.batch_size, stored)
+
     def step(self, state: State, classifier: Classifier, memory: MemoryView) -> None:
         # The pass is in training mode, and its dropout must not use up the method's random numbers.
         with torch.random.fork_rng([state.device] * (state.device.type == "cuda")):

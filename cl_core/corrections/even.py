@@ -53,6 +53,9 @@ class Even(Correction):
             number(f"Even's {name}", getattr(self, name))
         number("Even's shrinkage", self.shrinkage, below=1, positive=True)
 
+    def images_read(self, new: int, stored: int) -> tuple[int, int]:
+        return new + MemoryView.images_drawn(self.batch_size, stored), 0
+
     def setup(self, state: State) -> Classifier:
         classifier = super().setup(state)
         classes, width = classifier.weight.shape

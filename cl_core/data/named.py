@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from cl_core._internal.errors import InputError, one_of
-from cl_core._internal.files import folder_from, is_writable
+from cl_core._internal.files import folder_from, why_unwritable
 from cl_core.data import cache, cifar, core50, fashion, tiny_imagenet
 from cl_core.data.catalogue import CATALOGUE, LONG_TAILED
 from cl_core.data.dataset import Dataset, Split, in_canonical_order
@@ -58,7 +58,7 @@ def load(name: str) -> Dataset:
     place = folder / "cl-core-cache" / f"{name}-v1"
     if dataset := cache.read(place):
         return dataset
-    if folder.exists() and not is_writable(folder):  # a read-only copy for a whole site
+    if folder.exists() and why_unwritable(folder):  # a read-only copy for a whole site
         place = _user_cache() / "cl-core-cache" / place.name
     return cache.ensure(place, lambda: _decode(name, folder))
 

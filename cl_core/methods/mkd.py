@@ -35,6 +35,7 @@ class MKD(ER):
     weight: float = 5.5
     temperature: float = 4.0
     cost: ClassVar[float] = 1.3  #: without augmentation, and so with one view
+    keeps_plain_view: ClassVar[bool] = True
     smooths: ClassVar[bool] = False
 
     def __post_init__(self) -> None:

@@ -10,11 +10,10 @@ from typing import Any
 
 import torch
 
-from cl_core.corrections import EMA, Even, OBCBatch
+from cl_core.correction import Correction
 from cl_core.learner import Learner
-from cl_core.methods import ER, MKD
+from cl_core.methods import ER
 from cl_core.models import CHUNK
-from cl_core.obc import OBC
 from cl_core.streams.task_free import SHARES
 from cl_core.study.experiment import Experiment
 from cl_core.study.measure import PROBE_SIZE, TEST_PROBE_SIZE
@@ -39,23 +38,23 @@ def passes(job: Job) -> tuple[float, float]:
     whole_stream = examples * (1 - first.validation) / first.batch_size
     steps = min(whole_stream, first.steps or math.inf)
     step = first.base_method.step_cost(first.batch_size, first.replay_size)
-    if isinstance(first.base_method, MKD) and first.augment is not None:
-        step += first.batch_size + first.replay_size  # the plain view, beside the augmented one
-    trained = steps * first.updates * step
-    draws: dict[float, int] = {}  # the network and each of its averages have their own passes
-    unshared = 0  # a pass in training mode serves one correction, and is not padded
-    for online in (e.method for e in experiments if isinstance(e.method, OBC | Even | EMA)):
-        drawn = getattr(online, "batch_size", 0)
-        if isinstance(online, OBCBatch):
-            unshared, drawn = unshared + min(drawn, settings["memory"]), 0
-        size = min(math.ceil(drawn / CHUNK) * CHUNK, settings["memory"])
-        size += first.batch_size * isinstance(online, Even)
-        draws[online.decay] = max(draws.get(online.decay, 0), size)
+    if first.base_method.keeps_plain_view and first.augment is not None:
+        step += first.batch_size + first.replay_size
+
+    shared: dict[float, int] = {}  # The network and each of its averages have their own passes.
+    unshared = 0
+    for correction in (e.method for e in experiments):
+        if isinstance(correction, Correction) and correction.online:
+            common, own = correction.images_read(first.batch_size, settings["memory"])
+            shared[correction.decay] = max(shared.get(correction.decay, 0), common)
+            unshared += own
+
     tasks = settings["tasks"] if first.stream == "tasks" else 1
     tasks = len(tasks) if isinstance(tasks, tuple) else tasks
     tests = first.test_size * (1 + (tasks - 1) / 2 * (steps / whole_stream) ** 2)
     measured = min(first.probes, steps) * (PROBE_SIZE + TEST_PROBE_SIZE + CHUNK) + tests
-    return trained, steps * (sum(draws.values()) + unshared) + measured * max(len(draws), 1)
+    looked_at = steps * (sum(shared.values()) + unshared) + measured * max(len(shared), 1)
+    return steps * first.updates * step, looked_at
 
 
 def weight(job: Job) -> float:

@@ -69,7 +69,7 @@ class Local(Executor):
                 suspects.append(worker)
                 self._aside.add(worker)
                 is_last = len(self._aside) == len(self._pools)
-                # A worker that has done well before is believed, unless it is the first to fail.
+                # Blame the job once it fails on a second worker that has completed other jobs.
                 is_confirmed = len(suspects) > 1 and worker in self._proven
                 if isinstance(outcome, Expected) or is_last or is_confirmed:
                     self._aside -= set(suspects)

@@ -1,6 +1,5 @@
 """`run` one experiment or `sweep` many. Both train only what the store lacks."""
 
-import tempfile
 import time
 import warnings
 from collections.abc import Iterable
@@ -14,7 +13,7 @@ import loky
 
 from cl_core._internal.devices import find_device, find_devices
 from cl_core._internal.errors import InputError, SweepError, whole
-from cl_core._internal.files import is_writable, workspace
+from cl_core._internal.files import why_unwritable, workspace
 from cl_core._internal.progress import Progress
 from cl_core.data.dataset import unedited
 from cl_core.learner import Learner
@@ -253,7 +252,7 @@ def _scratch(store: Store) -> Path:
     """Where checkpoints and locks go: under `build/`, or else beside the records."""
     usual = workspace() / "build" / "checkpoints"
     existing = next(folder for folder in (usual, *usual.parents) if folder.exists())
-    return usual if is_writable(existing) else store.folder / ".checkpoints"
+    return store.folder / ".checkpoints" if why_unwritable(existing) else usual
 
 
 def _as_store(store: Store | Path | str | None) -> Store:
@@ -262,8 +261,5 @@ def _as_store(store: Store | Path | str | None) -> Store:
 
 def _check_writable(store: Store) -> None:
     """Find out now, and not after hours of training."""
-    try:
-        store.folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=store.folder).close()
-    except OSError as error:
-        raise InputError(f"Cannot write records to {store.folder}: {error.strerror}.") from None
+    if reason := why_unwritable(store.folder):
+        raise InputError(f"Cannot write records to {store.folder}: {reason}.")
