@@ -14,8 +14,7 @@ from PIL import Image
 
 from cl_core import cli
 from cl_core.data.catalogue import CATALOGUE
-from cl_core.study.sweep import cost
-from cl_course import notebooks, reproduce
+from cl_course import notebooks, reproduce, timing
 from cl_course.study import Study
 from helpers import FIXTURES, ROOT, python, toy, write_photos
 
@@ -95,7 +94,7 @@ def test_commands(words, photos, monkeypatch, capsys):
     if words[1] in ("run", "compare"):
         words = [*words, "--steps", "2", *["--workers", "1"] * (words[1] == "compare")]
     if words == ["cl-core", "plan"]:  # the narrower example times a network for real
-        monkeypatch.setattr(cost, "_speed", lambda *_: (0.01, 0.003))
+        monkeypatch.setattr(timing, "_speed", lambda *_: (0.01, 0.003))
     asked = []
     monkeypatch.setattr("cl_core.cli.html.build", lambda *_: "")  # the book has its own tests
     if words[1] == "reproduce":  # executing notebooks has tests of its own

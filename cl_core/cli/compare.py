@@ -9,18 +9,16 @@ import numpy as np
 import pandas as pd
 
 from cl_core._internal.errors import InputError, SweepError, whole
-from cl_core._internal.files import workspace
+from cl_core._internal.files import atomically, workspace
 from cl_core.adapters.pretrained import is_pretrained
 from cl_core.cli.arguments import executor_of, experiment_of
 from cl_core.correction import Correction
 from cl_core.corrections import Even
 from cl_core.methods import SLDA, Method
 from cl_core.obc import OBC
-from cl_core.report import SCORES, Table, compare, method_label, plots
-from cl_core.report.style import save_figure, styled
+from cl_core.report import SCORES, Table, compare, method_label, plots, results_of
+from cl_core.report.style import styled
 from cl_core.study.experiment import Experiment
-from cl_core.study.grid import Runs
-from cl_core.study.store import scratch_store
 from cl_core.study.sweep.run import sweep
 
 
@@ -45,18 +43,28 @@ def trial(experiment: Experiment, seeds: int, folder: Path, **machine: Any) -> N
     folder.mkdir(parents=True, exist_ok=True)
     failure = None
     try:
-        sweep(grid, **machine)
+        frame = sweep(grid, **machine)
     except SweepError as error:
         if error.frame.empty:
             raise
-        failure = error
+        failure, frame = error, error.frame
 
-    runs = Runs(grid, scratch_store())
-    results = runs.by_method(runs.settings[0])
-    scores = compare(runs.frame, metrics=SCORES, caption="With and without OBC.")
+    results = results_of(frame)
+    scores = compare(frame, metrics=SCORES, caption="With and without OBC.")
     classes = class_table(results)
     scores.save(folder / "scores")
     classes.save(folder / "classes")
+    draw(results, folder)
+    print(scores)
+    if lost := classes.data.loc[classes.data["Stored, least"] == 0, "Class"].tolist():
+        print(f"Warning: a memory ended with nothing of {lost[:10]}. Try --method cbrs.")
+    print(f"Tables and figures: {folder}")
+    if failure:
+        raise failure
+
+
+def draw(results: plots.ByMethod, folder: Path) -> None:
+    """Write the three figures, each as PNG and PDF."""
     with styled():
         stream, (left, right) = plots.panels(2, size=(5, 3.1))
         plots.curves(left, results, "retention")
@@ -67,13 +75,9 @@ def trial(experiment: Experiment, seeds: int, folder: Path, **machine: Any) -> N
         for ax, found in zip(axes, results.values(), strict=True):
             plots.confusion(ax, found)
         for name, figure in [("stream", stream), ("predicted", shares), ("confusion", confusion)]:
-            save_figure(figure, folder / name)
-    print(scores)
-    if lost := classes.data.loc[classes.data["Stored, least"] == 0, "Class"].tolist():
-        print(f"Warning: a memory ended with nothing of {lost[:10]}. Try --method cbrs.")
-    print(f"Tables and figures: {folder}")
-    if failure:
-        raise failure
+            for kind in ("png", "pdf"):
+                with atomically(folder / f"{name}.{kind}") as file:
+                    figure.savefig(file, format=kind, dpi=150, bbox_inches="tight")
 
 
 def variants(method: Method, experiment: Experiment) -> list[Method | Correction]:

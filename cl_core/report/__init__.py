@@ -1,8 +1,8 @@
 """Tables and plots of results."""
 
 from cl_core.report import plots
-from cl_core.report.compare_runs import compare
-from cl_core.report.curves import results_of
+from cl_core.report.differences import compare
+from cl_core.report.frames import results_of
 from cl_core.report.labels import SCORES, dataset_label, listed, method_label, setting_label
 from cl_core.report.tables import Table
 

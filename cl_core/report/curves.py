@@ -1,52 +1,15 @@
 """Any recorded quantity along the stream, averaged over the seeds."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cl_core._internal.errors import InputError, one_of
+from cl_core._internal.errors import one_of
 from cl_core.metrics import jensen_shannon
+from cl_core.report.labels import CURVES
 from cl_core.study.records import Result
-from cl_core.study.store import Store, scratch_store
-
-#: What each of our own curves is called on an axis.
-TITLES = {
-    "retention": "Information retention (%)",
-    "bias": "Prediction bias (100 × JS, bits)",
-    "argmax_bias": "Arg-max bias (100 × JS, bits)",
-    "accuracy": "Test accuracy on the classes seen (%)",
-    "old_accuracy": "Test accuracy on the older classes (%)",
-    "newest_accuracy": "Test accuracy on the newest classes (%)",
-    "newest_share": "Newest classes' share (1 is fair)",
-    "new_loss": "Cross-entropy of new examples (nats)",
-    "stored_loss": "Cross-entropy of stored examples (nats)",
-}
-
-
-def results_of(
-    frame: pd.DataFrame, store: Store | Path | str | None = None
-) -> dict[str, list[Result]]:
-    """The full results behind the rows of a sweep's frame, by method, as the plots take them.
-
-    Args:
-        frame: Rows that differ only in their method and their seed.
-        store: Where the records are, if the frame no longer knows.
-    """
-    frame, place = frame.drop_duplicates("key"), store or frame.attrs.get("store")
-    if frame.duplicated(["method", "seed"]).any():
-        raise InputError("A method has one seed twice, so pick the rows of one setting first.")
-    found = scratch_store().find(frame["key"])
-    if place:
-        found |= (place if isinstance(place, Store) else Store(place)).find(frame["key"])
-    if missing := frame.loc[~frame["key"].isin(found), "method"].tolist():
-        raise InputError(f"No record of {missing[0]} was found. Say where it is, with store=.")
-    return {
-        str(m): [found[key] for key in rows["key"]]
-        for m, rows in frame.groupby("method", sort=False)
-    }
 
 
 def series(result: Result, window: int = 1) -> dict[str, pd.Series]:
@@ -83,7 +46,7 @@ def by_seed(
     Seeds are probed at different steps, so their curves are read off at common ones.
     """
     everything = {method: [series(run, window) for run in runs] for method, runs in results.items()}
-    known = [*TITLES, *(n for runs in everything.values() for curves in runs for n in curves)]
+    known = [*CURVES, *(n for runs in everything.values() for curves in runs for n in curves)]
     name = one_of("curve", "accuracy" if name == "anytime" else name, dict.fromkeys(known))
     tables = {}
     for method, runs in everything.items():

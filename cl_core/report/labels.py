@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from cl_core.names import BUILT_IN, METHODS, VARIANTS
-from cl_core.study.grid import Setting
+from cl_core.report.settings import Setting
 
 DATASETS = {
     "fashion-mnist": "FashionMNIST",
@@ -23,6 +23,14 @@ METRICS = {
     "newest_accuracy": "Accuracy on the newest classes (%)",
     "newest_share": "Newest classes' share (1 is fair)",
     "forgetting": "Forgetting (points)",
+}
+#: What each of our own curves is called on an axis. Some measure what a final score does.
+CURVES = {name: METRICS[name] for name in ("retention", "bias", "argmax_bias", "newest_share")} | {
+    "accuracy": "Test accuracy on the classes seen (%)",
+    "old_accuracy": "Test accuracy on the older classes (%)",
+    "newest_accuracy": "Test accuracy on the newest classes (%)",
+    "new_loss": "Cross-entropy of new examples (nats)",
+    "stored_loss": "Cross-entropy of stored examples (nats)",
 }
 HEADINGS = {
     "accuracy": "Acc.",
@@ -66,11 +74,6 @@ def method_label(name: str) -> str:
     name = re.sub(r"^gsa(?![^+])", "gsa(appendix)", name.replace("variant='released'", "released"))
     name = re.sub(r"(?<![^+])[a-z-]+(?![^+(])", lambda part: _PARTS.get(part[0], part[0]), name)
     return name.replace("+++", "++ + ")  # DER++ with a correction
-
-
-def is_repaired(method: str) -> bool:
-    """Whether we changed a published setting of this method after it failed on the test set."""
-    return method.partition("+")[0] == "gmed"
 
 
 def dataset_label(name: str) -> str:

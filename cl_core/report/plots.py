@@ -14,9 +14,10 @@ from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import offset_copy
 
-from cl_core.report.curves import TITLES, by_seed, results_of
-from cl_core.report.labels import METRICS, method_label
-from cl_core.report.statistics import ENOUGH, Estimate
+from cl_core.report.curves import by_seed
+from cl_core.report.estimates import ENOUGH, Estimate
+from cl_core.report.frames import results_of
+from cl_core.report.labels import CURVES, METRICS, method_label
 from cl_core.report.style import literal, look, looks
 from cl_core.study.records import Result
 
@@ -84,9 +85,9 @@ def curves(
         # The first few points are an untrained network's, and would set the scale for the rest.
         settled = (table.iloc[len(table) // 40 :] for table in tables.values())
         top = 1.25 * max(table.mean(axis=1).max() for table in settled)
-        if name in TITLES:  # none of ours is negative, and a wide band must not squash the lines
-            ax.set_ylim(0, 100 if "(%)" in TITLES[name] else top or 1)
-    ax.set(xlabel="Step (grey lines: new task)", ylabel=TITLES.get(name, literal(name)))
+        if name in CURVES:  # none of ours is negative, and a wide band must not squash the lines
+            ax.set_ylim(0, 100 if "(%)" in CURVES[name] else top or 1)
+    ax.set(xlabel="Step (grey lines: new task)", ylabel=CURVES.get(name, literal(name)))
     return ax
 
 

@@ -1,22 +1,14 @@
 """One look for every figure, and one colour for each method throughout."""
 
-import io
 import re
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from functools import partial
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from itertools import cycle
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import matplotlib as mpl
-from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
-from matplotlib.transforms import Bbox
-
-from cl_core._internal.files import atomically
-from cl_core.report.palette import with_palette
 
 #: Okabe and Ito's colours, then some of Paul Tol's. Both sets suit colour-blind readers, and
 #: markers and dashes repeat what the colours say.
@@ -93,27 +85,3 @@ def looks(methods: Iterable[str]) -> dict[str, dict[str, Any]]:
 def literal(text: str) -> str:
     """Keep matplotlib from reading a user's text as mathematics."""
     return text.replace("$", r"\$")
-
-
-@contextmanager
-def laid_out(figure: Figure) -> Iterator[Bbox]:
-    """Yields the figure's outline. Layout is most of the cost of saving, so it is done once."""
-    engine = figure.get_layout_engine()
-    figure.draw_without_rendering()
-    outline = figure.get_tightbbox().padded(0.1)
-    with mpl.rc_context({"figure.constrained_layout.use": False}):
-        figure.set_layout_engine(None)
-        try:
-            yield outline
-        finally:
-            figure.set_layout_engine(engine)
-
-
-def save_figure(figure: Figure, stem: Path, outline: Bbox | Literal["tight"] = "tight") -> None:
-    """PNG and PDF, without a date, so that the same figure gives the same bytes."""
-    picture, save = io.BytesIO(), partial(figure.savefig, dpi=150, bbox_inches=outline)
-    save(picture, format="png", metadata={"Software": None})
-    with atomically(Path(f"{stem}.png")) as file:
-        file.write(with_palette(picture.getvalue()))
-    with atomically(Path(f"{stem}.pdf")) as file:
-        save(file, format="pdf", metadata={"CreationDate": None})

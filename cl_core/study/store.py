@@ -8,7 +8,6 @@ import warnings
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from cl_core._internal.errors import InputError
 from cl_core._internal.files import atomically, folder_from, shipped, workspace
@@ -88,11 +87,6 @@ def scratch_store() -> Store:
     if named := folder_from("CL_CORE_RESULTS"):
         return Store(named)
     return Store(workspace() / "build" / "results", [workspace() / "results", shipped("results")])
-
-
-def recorded_benchmark(name: str) -> dict[str, Any]:
-    """The timings that came with the package as `results/benchmarks/NAME.json`."""
-    return json.loads((shipped("results") / "benchmarks" / f"{name}.json").read_bytes())
 
 
 def _compact(value: object) -> str:

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from cl_core.report.compare_runs import paired_gain
+from cl_core.report.estimates import Estimate
 from cl_core.report.labels import dataset_label, listed, method_label, setting_label
-from cl_core.report.statistics import Estimate
-from cl_core.study.grid import Runs
+from cl_course.grid import Runs
+from cl_course.inference import paired_gain
 
 Found = Mapping[str, Estimate]  #: by the name of a setting
 

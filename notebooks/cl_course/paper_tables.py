@@ -4,19 +4,12 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from cl_core.report.labels import (
-    DIGITS,
-    HEADINGS,
-    INTERVALS,
-    REPAIRED,
-    is_repaired,
-    method_label,
-    setting_label,
-)
-from cl_core.report.statistics import TOLERANCE, Estimate, verdict
+from cl_core.report.estimates import Estimate
+from cl_core.report.labels import DIGITS, HEADINGS, INTERVALS, REPAIRED, method_label, setting_label
 from cl_core.report.tables import Table
-from cl_core.study.grid import Runs
-from cl_course.reproduction.published import printed
+from cl_course.grid import Runs
+from cl_course.inference import TOLERANCE, verdict
+from cl_course.reproduction.published import is_repaired, printed
 from cl_course.reproduction.verdicts import follows_protocol
 
 _ARROWS = {"higher": " ↑", "lower": " ↓"}

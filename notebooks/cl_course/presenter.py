@@ -14,9 +14,9 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
 from cl_core._internal.files import atomically
-from cl_core.report.palette import with_palette
-from cl_core.report.style import RC, laid_out, save_figure
+from cl_core.report.style import RC
 from cl_core.report.tables import Table, write_text
+from cl_course.pictures import laid_out, save_figure, with_palette
 from cl_course.study import Study
 
 DEMO = "Demo on a sample of FashionMNIST, not comparable with the papers."

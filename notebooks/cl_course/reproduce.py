@@ -14,11 +14,11 @@ from cl_core._internal.files import CHECKOUT, shipped, workspace
 from cl_core._internal.progress import Progress
 from cl_core.report import SCORES
 from cl_core.report.tables import Table, write_text
-from cl_core.study.grid import Runs
 from cl_core.study.store import evidence_store, scratch_store
 from cl_core.study.sweep.run import count_workers
 from cl_course import notebooks
 from cl_course.demo import DEMO_MEMORIES, SAMPLE
+from cl_course.grid import Runs
 from cl_course.index import index, with_findings
 from cl_course.kernels import warm_kernels
 from cl_course.paper_tables import paper_table

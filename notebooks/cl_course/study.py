@@ -11,13 +11,13 @@ from cl_core._internal.files import workspace
 from cl_core.data.catalogue import CATALOGUE
 from cl_core.names import as_method, wrapped
 from cl_core.study.experiment import Experiment
-from cl_core.study.grid import Grid, Runs
 from cl_core.study.protocol import MIXED_PRECISION, PAPER_SEEDS
 from cl_core.study.store import Store, evidence_store, scratch_store
-from cl_core.study.sweep import cost, executors
+from cl_core.study.sweep import executors
 from cl_core.study.sweep.run import count_workers, plan, sweep
-from cl_course import parameters
+from cl_course import parameters, timing
 from cl_course.demo import SAMPLE, stand_ins
+from cl_course.grid import Grid, Runs
 
 PROFILES = ("demo", "recorded", "paper")
 
@@ -204,7 +204,7 @@ class Study:
             return "These notebooks have no runs for this profile and these datasets."
         jobs = plan(wanted.values(), self.store(tables[0]), force=self.force)
         device = find_devices(self.device)[0] if self.executor == "local" else "cpu"
-        return cost.describe(
+        return timing.describe(
             list(wanted.values()), jobs, device, count_workers(self.workers or None)
         )
 

@@ -5,24 +5,26 @@ A notebook imports what it teaches, such as a method or a metric, from its home 
 
 from cl_core._internal.files import shipped
 from cl_core.report import dataset_label, listed, method_label, plots
-from cl_core.report.compare_runs import gains, paired_gain
+from cl_core.report.estimates import ENOUGH, Estimate
 from cl_core.report.labels import HEADINGS, INTERVALS, METRICS, REPAIRED
-from cl_core.report.statistics import ENOUGH, TOLERANCE, Difference, Estimate, equivalence, paired
 from cl_core.report.style import PALETTE, look
-from cl_core.study.grid import Grid
 from cl_core.study.protocol import PAPER_SEEDS
 from cl_core.study.records import to_frame
-from cl_core.study.store import evidence_store, recorded_benchmark
+from cl_core.study.store import evidence_store
 from cl_course import diagrams
 from cl_course.animation import shifting_predictions
 from cl_course.exercises import check, yours_or_ours
 from cl_course.explorer import explore
 from cl_course.findings import beyond_chance, differences, effect, means, on_each
+from cl_course.gains import gains
+from cl_course.grid import Grid
+from cl_course.inference import TOLERANCE, Difference, equivalence, paired, paired_gain
 from cl_course.paper_tables import paper_table
 from cl_course.presenter import Presenter
 from cl_course.reproduction import claims, gaps, verdicts
 from cl_course.reproduction.published import printed, published
 from cl_course.study import Study
+from cl_course.timing import recorded_benchmark
 
 __all__ = [
     "ENOUGH",

@@ -6,12 +6,14 @@ from scipy import stats
 
 from cl_core.names import METHODS, WRAPPERS
 from cl_core.report import plots
-from cl_core.report.compare_runs import paired_gain
-from cl_core.study.grid import Runs, Setting
-from cl_core.study.store import Store, recorded_benchmark
+from cl_core.report.settings import Setting
+from cl_core.study.store import Store
+from cl_course.grid import Runs
+from cl_course.inference import paired_gain
 from cl_course.paper_tables import paper_table
 from cl_course.reproduction.published import published
 from cl_course.study import Study
+from cl_course.timing import recorded_benchmark
 from helpers import ROOT
 from without_kernels import functions_of
 

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from pytest import approx
 from scipy import stats
 
-from cl_core.report.statistics import Difference, Estimate, equivalence, margin_for
+from cl_core.report.estimates import Estimate
+from cl_course.inference import Difference, equivalence, margin_for
 from cl_course.reproduction import claims
 
 

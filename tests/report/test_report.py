@@ -16,13 +16,15 @@ from cl_core.methods import ER
 from cl_core.names import METHODS
 from cl_core.report import Table, compare, method_label, plots
 from cl_core.report.curves import series
-from cl_core.report.statistics import Estimate, verdict
-from cl_core.report.style import laid_out, look, looks
-from cl_core.study.grid import Runs
+from cl_core.report.estimates import Estimate
+from cl_core.report.style import look, looks
 from cl_core.study.store import Store
 from cl_course.explorer import moment, shares_along
 from cl_course.findings import effect
+from cl_course.grid import Runs
+from cl_course.inference import verdict
 from cl_course.paper_tables import paper_table
+from cl_course.pictures import laid_out
 from cl_course.presenter import png
 from cl_course.reproduction import claims
 from cl_course.reproduction import summary as comparison
@@ -240,6 +242,7 @@ def test_each_method_has_its_own_colour_and_label():
     assert "where tasks end" in Table.of("", pd.DataFrame({"m": [method_label("bic")]})).note
 
 
+@pytest.mark.parametrize("percent", [0, 33, 100])
 def test_the_still_picture_and_the_page_show_the_same_shares(percent):
     runs = [run(Experiment("cifar100", "er", seed=seed)) for seed in (0, 1)]
     assert runs[0].curve["step"].tolist() != runs[1].curve["step"].tolist()

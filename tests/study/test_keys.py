@@ -15,8 +15,8 @@ from cl_core import Experiment, data, run, sweep
 from cl_core.data import Dataset, Split, cache
 from cl_core.methods import ER
 from cl_core.study import keys, train
-from cl_core.study.grid import Runs
 from cl_core.study.store import Store
+from cl_course.grid import Runs
 from cl_course.paper_tables import paper_table
 from helpers import ROOT, TOY, experiment, measured, toy
 

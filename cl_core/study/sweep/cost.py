@@ -1,23 +1,12 @@
-"""Estimates of a job's cost. A rough one orders a sweep, and one in seconds plans it."""
+"""A rough estimate of a job's cost, which orders a sweep and measures its progress."""
 
 import math
-import re
-import time
-from collections import Counter
-from collections.abc import Iterable
-from functools import cache
-from typing import Any
-
-import torch
 
 from cl_core.correction import Correction
-from cl_core.learner import Learner
-from cl_core.methods import ER
 from cl_core.models import CHUNK
 from cl_core.streams.task_free import SHARES
-from cl_core.study.experiment import Experiment
 from cl_core.study.measure import PROBE_SIZE, TEST_PROBE_SIZE
-from cl_core.study.sweep.jobs import Job, numerics
+from cl_core.study.sweep.jobs import Job
 
 # Time for one pixel, relative to the reduced ResNet-18's.
 _PER_PIXEL = {"cnn": 0.35, "reduced-resnet18-stride2": 0.7, "resnet18": 4.0, "mlp": 0.01}
@@ -65,66 +54,3 @@ def weight(job: Job) -> float:
     return (
         (trained + looked_at / 3.5) * pixels * _PER_PIXEL.get(str(first.settings()["backbone"]), 1)
     )
-
-
-def seconds(job: Job, device: str) -> float:
-    """An estimate from a few timed steps on random images, so it needs no dataset."""
-    first = next(iter(job.experiments.values()))
-    training, looking = _speed(first.settings()["backbone"], first.size[2], device, job.threads)
-    trained, looked_at = passes(job)
-    return trained * training + looked_at * looking
-
-
-def describe(wanted: list[Experiment], jobs: list[Job], device: str, workers: int) -> str:
-    """A table of what is missing. Experiments that share a stream are trained together."""
-    durations = {job.name: seconds(job, device) for job in jobs}
-    lines = [f"{'dataset':15}{'runs':>6}{'missing':>9}{'streams':>9}{'worker time':>13}  methods"]
-    for dataset, runs in Counter(e.dataset_name for e in wanted).items():
-        ours = [j for j in jobs if next(iter(j.configs.values()))["dataset"] == dataset]
-        missing = [config["method"] for job in ours for config in job.configs.values()]
-        methods = sorted({re.sub(r"\(.*?\)", "", method) for method in missing})
-        total = _duration(sum(durations[job.name] for job in ours))
-        counts = f"{runs:6}{len(missing):9}{len(ours):9}"
-        lines.append(f"{dataset:15}{counts}{total:>13}  {' '.join(methods)}".rstrip())
-    if not jobs:
-        return "\n".join([*lines, "Nothing is missing."])
-    if device != "cpu":  # workers take turns on a card, so only more cards are sure to help
-        workers = min(workers, max(torch.cuda.device_count(), 1))
-    wall = _duration(wall_time(durations.values(), workers))
-    return "\n".join(
-        [*lines, f"About {wall} on this machine, with {workers} worker(s) on {device}."]
-    )
-
-
-def _duration(seconds: float) -> str:
-    for unit, length in [("days", 86400), ("hours", 3600), ("min", 60)]:
-        if seconds >= 2 * length:
-            return f"{seconds / length:.1f} {unit}"
-    return f"{seconds:.0f} s"
-
-
-def wall_time(durations: Iterable[float], workers: int) -> float:
-    """How long `workers` take when the longest jobs go first."""
-    loads = [0.0] * workers
-    for duration in sorted(durations, reverse=True):
-        loads[loads.index(min(loads))] += duration
-    return max(loads)
-
-
-@cache
-def _speed(backbone: Any, shape: tuple[int, ...], device: str, threads: int) -> tuple[float, float]:
-    """Seconds for each image trained on, and for each image looked at."""
-    learner = Learner(ER(), backbone, memory=10, classes=[0, 1], device=device)
-    images = torch.rand(CHUNK, *shape, generator=torch.Generator().manual_seed(0))
-    steps, looks = [], []
-    with numerics(threads):
-        for _ in range(5):
-            start = time.perf_counter()
-            learner.observe(images[:10], [0, 1] * 5)
-            # This waits for a GPU to finish, so that the time is the step's.
-            learner.state.check_finite()
-            middle = time.perf_counter()
-            learner.probabilities(images)
-            steps.append(middle - start)
-            looks.append(time.perf_counter() - middle)
-    return sorted(steps[2:])[1] / 20, sorted(looks[2:])[1] / CHUNK

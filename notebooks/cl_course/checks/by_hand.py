@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cl_core.metrics import accuracy, jensen_shannon, prediction_bias
-from cl_core.report.statistics import Estimate
+from cl_core.report.estimates import Estimate
 from cl_course.marking import Check, is_near, value
 
 _FRACTION = "That is the fraction. Give it in percent."

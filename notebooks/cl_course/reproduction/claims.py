@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cl_core.report.estimates import Estimate
 from cl_core.report.labels import dataset_label
-from cl_core.report.statistics import Estimate, paired
 from cl_core.report.tables import Table
 from cl_core.study.protocol import PROTOCOL
 from cl_core.study.records import Result
+from cl_course.inference import paired
 
 Cell = tuple[str, int, str]  #: dataset, memory, method
 #: Cells with their weights. The claim is that the weighted sum is positive.

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from cl_core.report.statistics import ENOUGH, TOLERANCE
+from cl_core.report.estimates import ENOUGH
 from cl_core.study.protocol import PROTOCOL
+from cl_course.inference import TOLERANCE
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from cl_core.report.statistics import Estimate
-from cl_core.study.grid import Setting
+from cl_core.report.estimates import Estimate
+from cl_core.report.settings import Setting
 
 
 def published() -> pd.DataFrame:
@@ -27,3 +27,8 @@ def printed(table: int | str, setting: Setting, method: str, metric: str) -> Est
 @cache
 def _cells() -> dict[tuple, Estimate]:
     return {tuple(row[:6]): Estimate(*row[6:]) for row in published().itertuples(index=False)}
+
+
+def is_repaired(method: str) -> bool:
+    """Whether we changed a published setting of this method after it failed on the test set."""
+    return method.partition("+")[0] == "gmed"

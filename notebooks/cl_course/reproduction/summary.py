@@ -7,18 +7,20 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from cl_core.report.estimates import ENOUGH
 from cl_core.report.labels import (
     DATASETS,
     METRICS,
 )
-from cl_core.report.statistics import ENOUGH, margin_for
-from cl_core.report.style import PALETTE, save_figure, styled
+from cl_core.report.style import PALETTE, styled
 from cl_core.report.tables import Table, to_csv, write_text
 from cl_core.study.experiment import Experiment
-from cl_core.study.grid import Runs
 from cl_core.study.protocol import PAPER_SEEDS
 from cl_core.study.store import Store
+from cl_course.grid import Runs
+from cl_course.inference import margin_for
 from cl_course.paper_tables import paper_table
+from cl_course.pictures import save_figure
 from cl_course.reproduction.claims import FOUR, claims_table
 from cl_course.reproduction.gaps import explain
 from cl_course.reproduction.verdicts import Evidence, cells_table, comparison, counts_table

@@ -8,21 +8,16 @@ import pandas as pd
 
 from cl_core._internal.errors import InputError
 from cl_core.names import as_built_in
-from cl_core.report.labels import (
-    DATASETS,
-    REPAIRED,
-    dataset_label,
-    is_repaired,
-    method_label,
-)
-from cl_core.report.statistics import Difference, Estimate, equivalence, margin_for, verdict
+from cl_core.report.estimates import Estimate
+from cl_core.report.labels import DATASETS, REPAIRED, dataset_label, method_label
 from cl_core.report.tables import Table
 from cl_core.study.experiment import Experiment
 from cl_core.study.protocol import MIXED_PRECISION, PAPER_SEEDS, PROTOCOL
 from cl_core.study.records import Result
 from cl_core.study.store import Store
+from cl_course.inference import Difference, equivalence, margin_for, verdict
 from cl_course.reproduction.claims import Cell
-from cl_course.reproduction.published import published
+from cl_course.reproduction.published import is_repaired, published
 
 VERDICTS = ["consistent", "higher", "lower", "other protocol", "not run"]
 EQUIVALENCES = ["equivalent", "different", "inconclusive", "other protocol", "not run"]

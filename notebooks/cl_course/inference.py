@@ -1,4 +1,4 @@
-"""Intervals over seeds, and the verdicts on a cell (docs/protocol.md)."""
+"""Differences between cells, and the verdicts on them (docs/protocol.md)."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -7,61 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from cl_core.report.estimates import ENOUGH, Estimate, t_quantile
 from cl_core.study.records import Result
 
 TOLERANCE = 0.5  #: means this close are consistent, however narrow their intervals
 LEVEL = 0.05  #: of every test, and the false discovery rate over a family of them
-ENOUGH = 3  #: fewer runs than this never show that two things agree, or that a claim holds
-
-
-def t_quantile(degrees: float, point: float = 0.975) -> float:
-    """A quantile of Student's t, by default the one that a 95% interval needs."""
-    return float(special.stdtrit(degrees, point))
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A mean over n runs, with the half-width of its 95% t interval. One run has no interval."""
-
-    mean: float
-    ci95: float
-    n: int
-
-    @classmethod
-    def of(cls, values: Iterable[float | None]) -> "Estimate":
-        """From one value for each run. Missing values do not count."""
-        sample = np.array([v for v in values if v is not None and not math.isnan(v)], float)
-        n = len(sample)
-        half = t_quantile(n - 1) * sample.std(ddof=1) / math.sqrt(n) if n > 1 else math.nan
-        return cls(float(sample.mean()) if n else math.nan, float(half), n)
-
-    @property
-    def deviation(self) -> float:
-        """The standard deviation of single runs that this interval implies."""
-        return self.ci95 * math.sqrt(self.n) / t_quantile(self.n - 1)
-
-    @property
-    def sign(self) -> int:
-        """+1 or −1 if at least three runs put the whole interval on that side of 0, or else 0."""
-        return int(np.sign(self.mean)) if self.n >= ENOUGH and abs(self.mean) > self.ci95 else 0
-
-    def text(self, signed: bool = False, digits: int = 1) -> str:
-        """The mean and, with more than one run, its interval, as in `45.0 ± 5.0`."""
-        if not self.n:
-            return "not run"
-        mean = f"{self.mean:{'+' if signed else ''}z.{digits}f}"
-        return mean if self.n == 1 else f"{mean} ± {self.ci95:.{digits}f}"
-
-    def cited(self, signed: bool = False, digits: int = 1) -> str:
-        """The same for a sentence, with its number of runs: `45.0 ± 5.0 (n = 4)`."""
-        return f"{self.text(signed, digits)} (n = {self.n})" if self.n else "(not run)"
 
 
 @dataclass(frozen=True)
 class Difference:
     """One mean less another, with Welch's standard error and degrees of freedom.
 
-    A single run says nothing about its own scatter, so its error is infinite.
+    A single run says nothing about its own scatter, so its error is infinite. SciPy's
+    `ttest_ind_from_stats` gives the same p-values, but not the degrees that an interval needs.
     """
 
     mean: float
@@ -105,21 +63,22 @@ def paired(terms: Iterable[tuple[int, Sequence[Result]]], metric: str) -> list[f
     return [sum(term[seed] for term in by_seed) for seed in seeds]
 
 
+def paired_gain(ours: Sequence[Result], theirs: Sequence[Result], metric: str) -> Estimate:
+    """The mean difference over the seeds that both have."""
+    return Estimate.of(paired([(1, ours), (-1, theirs)], metric))
+
+
 def verdict(ours: Estimate, published: Estimate) -> str:
     """Welch's test at 5%. With fewer than three runs it borrows the paper's deviation."""
     if not ours.n:
         return "not run"
-    gap, theirs = ours.mean - published.mean, published.deviation**2 / published.n
-    if abs(gap) <= TOLERANCE + 1e-9:
+    gap = Difference.of(ours, published)
+    if ours.n < ENOUGH:
+        error = published.deviation * math.sqrt(1 / ours.n + 1 / published.n)
+        gap = Difference(gap.mean, max(error, 1e-12), published.n - 1, ours.n)
+    if abs(gap.mean) <= TOLERANCE + 1e-9 or gap.p_apart >= LEVEL:
         return "consistent"
-    degrees: float = published.n - 1
-    if ours.n < 3:
-        mine = published.deviation**2 / ours.n
-    elif (mine := ours.deviation**2 / ours.n) > 0:
-        degrees = (mine + theirs) ** 2 / (mine**2 / (ours.n - 1) + theirs**2 / degrees)
-    if abs(gap) <= t_quantile(degrees) * math.sqrt(mine + theirs):
-        return "consistent"
-    return "higher" if gap > 0 else "lower"
+    return "higher" if gap.mean > 0 else "lower"
 
 
 def margin_for(metric: str, published: float) -> float:

@@ -5,7 +5,7 @@ import pytest
 from matplotlib.figure import Figure
 from PIL import Image
 
-from cl_core.report.palette import TOLERANCE, with_palette
+from cl_course.pictures import TOLERANCE, with_palette
 from cl_course.presenter import png
 
 

@@ -1,14 +1,14 @@
 """A grid of experiments together with whichever of their results exist."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from cl_core._internal.errors import InputError
 from cl_core.data.dataset import unedited
 from cl_core.names import as_method, method_name
+from cl_core.report.settings import Setting, varying, versioned
 from cl_core.study.experiment import Experiment
 from cl_core.study.keys import key_of
 from cl_core.study.records import Result, to_frame
@@ -38,26 +38,6 @@ class Grid(list[Experiment]):
         self.mixes_precision = True
 
 
-@dataclass(frozen=True)
-class Setting:
-    """A column group of a table. Results are only ever averaged within one."""
-
-    dataset: str
-    memory: int
-    per_class: int | None = None
-    stream: str | None = None  #: None for the papers' stream of tasks
-    backbone: str | None = None  #: None unless the experiment names a network
-    variant: str | None = None  #: what else tells it from its neighbours in one grid, if anything
-
-    @classmethod
-    def of(cls, experiment: Experiment) -> "Setting":
-        """The setting that an experiment belongs to."""
-        stream = None if experiment.stream == "tasks" else experiment.stream_name
-        memory = experiment.settings()["memory"]
-        backbone = experiment.backbone if isinstance(experiment.backbone, str) else None
-        return cls(experiment.dataset_name, memory, experiment.per_class, stream, backbone)
-
-
 class Runs:
     """Results by setting and method. `hint` says how to train those that are missing."""
 
@@ -67,20 +47,17 @@ class Runs:
         with unedited():
             described = {key_of(c := e.config()): (Setting.of(e), c) for e in experiments}
         self.found = store.find(described)
-        rivals: dict[Setting, list[dict[str, Any]]] = {}
-        for setting, config in described.values():
-            rivals.setdefault(setting, []).append(config)
         is_mixed = isinstance(experiments, Grid) and experiments.mixes_precision
         ignored = _OF_THE_ROW + ("precision",) * is_mixed
-        varying = {setting: _varying(configs, ignored) for setting, configs in rivals.items()}
+        rivals: dict[Setting, dict[str, dict[str, Any]]] = {}
         for key, (setting, config) in described.items():
-            names, edited = varying[setting]
-            variant = ", ".join(f"{name} {config.get(name)}" for name in names)
-            code = f" [code {key_of({'parts': config['parts']})[:6]}]" * (
-                config["method"] in edited
-            )
-            cell = replace(setting, variant=variant or None), config["method"] + code
-            self.cells.setdefault(cell, []).extend([self.found[key]] if key in self.found else [])
+            rivals.setdefault(setting, {})[key] = config
+        places: dict[str, tuple[Setting, str]] = {}
+        for setting, configs in rivals.items():
+            places.update(zip(configs, _cells(setting, [*configs.values()], ignored), strict=True))
+        for key in described:
+            found = [self.found[key]] if key in self.found else []
+            self.cells.setdefault(places[key], []).extend(found)
         self.settings = list(dict.fromkeys(setting for setting, _ in self.cells))
         self.methods = list(dict.fromkeys(method for _, method in self.cells))
 
@@ -110,9 +87,13 @@ class Runs:
         return [setting for setting in self.settings if self.by_method(setting)]
 
 
-def _varying(configs: list[dict[str, Any]], ignored: Sequence[str]) -> tuple[list[str], set[str]]:
-    """The settings that differ, and the methods that have more than one version."""
-    names = dict.fromkeys(n for c in configs for n in c if n not in ignored)
-    versions = Counter(method for method, _ in {(c["method"], str(c["parts"])) for c in configs})
-    differing = [name for name in names if len({str(c.get(name)) for c in configs}) > 1]
-    return differing, {method for method, count in versions.items() if count > 1}
+def _cells(
+    setting: Setting, configs: list[dict[str, Any]], ignored: Sequence[str]
+) -> Iterator[tuple[Setting, str]]:
+    """The cell of each run of one `setting`. Whatever else differs makes a variant of it."""
+    names = varying(configs, dict.fromkeys(n for c in configs for n in c if n not in ignored))
+    codes = [key_of({"parts": config["parts"]}) for config in configs]
+    methods = versioned([config["method"] for config in configs], codes)
+    for config, method in zip(configs, methods, strict=True):
+        variant = ", ".join(f"{name} {config.get(name)}" for name in names)
+        yield replace(setting, variant=variant or None), method
