@@ -121,7 +121,8 @@ class Correction:
     def images_read(self, new: int, stored: int) -> tuple[int, int]:
         """How many images a step puts through the network, to estimate and order runs.
 
-        Corrections with the same `decay` share the first number's pass. The second is its own.
+        The batch has `new` examples and the memory `stored`. Corrections with the same `decay`
+        share the pass of the first number, and that of the second is this one's alone.
         """
         return 0, 0
 
