@@ -34,8 +34,8 @@ def demo(checkout: Path) -> dict[str, float]:
                 for each in [process, *process.children(recursive=True)]:
                     used[each] = sum(each.cpu_times()[:2])
             # The picture of the sample comes sooner still, but it shows no result.
-            figures = Path(home).glob("build/demo/figures/*.png")
-            if not first and any(path.stem != "00_stream" for path in figures):
+            figures = Path(home).glob("build/demo/figures/**/*.png")
+            if not first and any(path.stem not in ("stream", "00_stream") for path in figures):
                 first = time.monotonic() - start
             time.sleep(0.2)
         if process.returncode:

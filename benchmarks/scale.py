@@ -63,9 +63,9 @@ def vectors(classes: int, examples: int) -> Dataset:
 def prepared(what: str, size: int, folder: Path) -> Callable[[], object]:
     """The work to be timed."""
     if what == "records":
-        from cl_course.reproduction import summary as comparison
+        from cl_course.reproduction import summary
 
-        return lambda: comparison.write(Store(folder), folder / "figures")
+        return lambda: summary.write(Store(folder), folder / "figures")
     if what == "max_classes":
         learner, x = Learner("er+obc", "mlp", max_classes=size), torch.randn(10, 32)
         learner.observe(x, range(10))

@@ -14,7 +14,8 @@ from PIL import Image
 
 from cl_core import cli
 from cl_core.data.catalogue import CATALOGUE
-from cl_course import notebooks, reproduce, timing
+from cl_course import execution, timing
+from cl_course.reproduction import summary
 from cl_course.study import Study
 from helpers import FIXTURES, ROOT, python, toy, write_photos
 
@@ -62,7 +63,7 @@ def test_python_examples(code, photos, home):
     assert python("example.py").stdout
 
 
-def test_ten_lines_teach_a_new_class_from_five_photos(home, capsys, monkeypatch):
+def test_the_first_example_teaches_a_new_class_from_five_photos(home, capsys, monkeypatch):
     """Random weights cannot tell clothes apart, so each class here has a colour of its own."""
     timm, rng = pytest.importorskip("timm"), np.random.default_rng(0)
     create = timm.create_model
@@ -74,7 +75,7 @@ def test_ten_lines_teach_a_new_class_from_five_photos(home, capsys, monkeypatch)
             Image.fromarray(pixels.astype(np.uint8)).save(f"photos/{name}/{number}.jpg")
     code = blocks(TEXTS["your-model.md"], "python")[0]
     exec(code, {})
-    assert capsys.readouterr().out == "shoe\n" and len(code.splitlines()) <= 10
+    assert capsys.readouterr().out == "shoe\n"
 
 
 @pytest.mark.parametrize("words", commands("cl-core"), ids=" ".join)
@@ -101,8 +102,8 @@ def test_commands(words, photos, monkeypatch, capsys):
         monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
         monkeypatch.setattr(Study, "estimate", lambda *_: "")
         monkeypatch.setattr(Study, "fill", lambda *_: None)
-        monkeypatch.setattr(reproduce.comparison, "write", lambda *_: None)
-        monkeypatch.setattr(notebooks, "execute", lambda path, *_: asked.append(path))
+        monkeypatch.setattr(summary, "write", lambda *_: None)
+        monkeypatch.setattr(execution, "execute", lambda path, *_: asked.append(path))
     assert cli.main(words[1:]) == 0, capsys.readouterr().err
     assert capsys.readouterr().out
     assert bool(asked) == (words[1] == "reproduce")

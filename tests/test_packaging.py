@@ -15,10 +15,12 @@ def test_an_installed_wheel_reproduces_in_an_empty_folder(home, tmp_path):
 
     python("-m", "cl_core", "init", ".", env=env)
     assert (home / "docs" / "protocol.md").exists() and (home / "figures" / "README.md").exists()
+    assert (home / "README.md").exists() and (home / "figures" / "05" / "gains.md").exists()
+    assert not [*site.rglob("*.pdf"), *site.rglob("*.tex")]
     arguments = ["reproduce", "17_does_it_reproduce.ipynb", "--profile", "recorded"]
     done = python("-m", "cl_core", *arguments, env=env)
     assert "CIFAR-10" in done.stdout
-    findings = [f / "figures" / "17_findings.md" for f in (home / "build" / "recorded", ROOT)]
+    findings = [f / "figures" / "17/findings.md" for f in (home / "build" / "recorded", ROOT)]
     assert findings[0].read_bytes() == findings[1].read_bytes()
     code = "from cl_core import data; data.load('fashion-mini'); print(data.__file__)"
     assert str(site) in python("-c", code, env=env).stdout

@@ -13,12 +13,9 @@ import matplotlib
 
 from cl_core import cli
 from cl_core.report import Table
-from cl_course import notebooks, reproduce
+from cl_course import execution, notebooks, reproduce
+from cl_course.notebooks import tagged
 from cl_course.presenter import Presenter
-
-
-def tagged(notebook, tag):
-    return [cell for cell in notebook.cells if tag in cell.metadata.get("tags", [])]
 
 
 def run_cells(notebook, parameters, twice=False):
@@ -73,5 +70,5 @@ def execute(path, target, parameters, warm):
 
 
 if __name__ == "__main__":
-    notebooks.execute, reproduce.warm_kernels = execute, nullcontext
+    execution.execute, reproduce.warm_kernels = execute, nullcontext
     sys.exit(cli.main([*sys.argv[1:], "--workers", "1"]))

@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-from pathlib import Path
 
 from cl_core._internal.files import shipped, workspace
 from cl_course.book.build import build
@@ -12,10 +11,5 @@ def main(options: argparse.Namespace) -> None:
     """Carry out the command."""
     folder = options.output or workspace() / "build" / "html"
     print("Building the book, which takes about a minute.", flush=True)
-    print(f"Open {render(options.folder or shipped('notebooks'), folder)}")
-
-
-def render(source: Path, folder: Path) -> Path:
-    """The book, with the notebooks of `source` in place of ours. Returns its front page."""
-    sys.stderr.write(build(source, folder))
-    return folder / "index.html"
+    sys.stderr.write(build(options.folder or shipped("notebooks"), folder))
+    print(f"Open {folder / 'index.html'}")

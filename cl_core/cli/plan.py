@@ -4,10 +4,10 @@ import argparse
 
 from cl_core.cli.arguments import study_parameters
 from cl_course import notebooks
-from cl_course.reproduce import declared
+from cl_course.study import Study
 
 
 def main(options: argparse.Namespace) -> None:
     """Carry out the command."""
-    study = declared(notebooks.find(options.notebooks), **study_parameters(options))
+    study = Study(**study_parameters(options)).declare(notebooks.find(options.notebooks))
     print(study.estimate(study.grids))

@@ -3,11 +3,14 @@
 import argparse
 
 from cl_core.cli.arguments import executor_of, study_parameters
+from cl_course import notebooks
 from cl_course.reproduce import reproduce
+from cl_course.study import Study
 
 
 def main(options: argparse.Namespace) -> None:
     """Carry out the command."""
     executor = executor_of(options)
-    parameters = study_parameters(options) | {"executor": executor}
-    reproduce(options.notebooks, options.output, options.publish, **parameters)
+    paths = notebooks.find(options.notebooks)
+    study = Study(**study_parameters(options), executor=executor)
+    reproduce(paths, study, options.output, options.publish)

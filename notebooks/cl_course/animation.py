@@ -8,7 +8,7 @@ from PIL import Image
 
 from cl_core.report import plots
 from cl_core.report.style import literal, look
-from cl_course.explorer import shares_along
+from cl_course.shares import bars_along
 
 FRAMES = 50
 
@@ -25,7 +25,8 @@ def shifting_predictions(results: plots.ByMethod) -> bytes:
         bars = ax.bar(at, 0, color=look(method)["color"], animated=True)
         line = ax.stairs(0 * at, np.arange(len(at) + 1) - 0.5, color="black", linestyle=":")
         line.set(animated=True, label="True share")
-        moving.append((ax, bars, line, *shares_along(runs, steps)))
+        predicted, true = (bars_along(runs, curve, steps) for curve in ("predicted", "true"))
+        moving.append((ax, bars, line, predicted, true))
         labels = map(literal, names) if kind == "Class" else map(str, at + 1)
         ax.set_xticks(at, labels, rotation=50, ha="right", rotation_mode="anchor", size=8)
         ax.set(ylim=(0, 65), title=plots.legend_label(method, runs))

@@ -3,7 +3,7 @@
 import base64
 import html
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +20,8 @@ from cl_core.study.records import Result
 from cl_core.study.store import evidence_store
 from cl_course.presenter import png
 from cl_course.reproduction.verdicts import Evidence
+from cl_course.shares import POOLED_PROBES, bars_along, shares_along
 
-POOLED_PROBES = 5  #: one probe scores too few examples for a histogram
 POSITIONS = 50  #: of the slider
 FIRST_METHODS = ("er", "er+obc")
 ByMemory = dict[int, dict[str, list[Result]]]
@@ -81,23 +81,6 @@ def first_methods(methods: Iterable[str]) -> list[str]:
     return [name for name in FIRST_METHODS if name in names] or names[:1]
 
 
-def _pooled(runs: Sequence[Result], name: str, step: float) -> np.ndarray:
-    """Each class's percentage in the curve `name`, over the `runs`' last probes up to `step`."""
-    total = 0
-    for curve in (run.curve for run in runs):
-        end = max(1, np.searchsorted(curve["step"], step, "right"))
-        total += curve[name][:end][-POOLED_PROBES:].sum(0)
-    return 100 * total / np.sum(total)
-
-
-def shares_along(runs: Sequence[Result], steps: Iterable[float]) -> tuple[np.ndarray, np.ndarray]:
-    """The `runs`' predicted and true percentages of each group of classes at the `steps`."""
-    groups = plots.class_groups(runs[0])[1]
-    rows = [[_pooled(runs, name, step) for name in ("predicted", "true")] for step in steps]
-    shares = np.stack([np.array(rows)[..., group].sum(-1) for group in groups], -1)
-    return shares[:, 0], shares[:, 1]
-
-
 def moment(results: plots.ByMethod, percent: float) -> Figure:
     """The stream up to `percent` of its length, and the predictions on past examples there."""
     figure, (left, right) = plots.panels(2, size=(5, 4.2))
@@ -105,8 +88,9 @@ def moment(results: plots.ByMethod, percent: float) -> Figure:
     step = percent / 100 * first.record["stream"]["steps"]
     plots.curves(left, results, bands=False)
     left.axvline(step, color="black", linewidth=1)
-    shares = {method: (_pooled(runs, "predicted", step), runs) for method, runs in results.items()}
-    truth = _pooled([first], "true", step)[np.concatenate(first.record["stream"]["tasks"])]
+    at = np.array([step])
+    shares = {m: (shares_along(runs, "predicted", at)[0], runs) for m, runs in results.items()}
+    truth = shares_along([first], "true", at)[0, np.concatenate(first.record["stream"]["tasks"])]
     plots.share_bars(right, first, shares, truth)
     right.set(ylabel="Share of predictions (%)", title=f"On past examples, near step {step:,.0f}")
     return figure
@@ -126,7 +110,7 @@ def _setting(methods: dict[str, list[Result]]) -> dict[str, Any]:
                 "label": f"{method_label(method)} (n = {len(runs)})",
                 "colour": style["color"],
                 "retention": np.interp(steps, table.index, table.mean(axis=1)).round(1).tolist(),
-                "shares": shares_along(runs, steps)[0].round().astype(int).tolist(),
+                "shares": bars_along(runs, "predicted", steps).round().astype(int).tolist(),
             }
         )
     return {
@@ -134,7 +118,7 @@ def _setting(methods: dict[str, list[Result]]) -> dict[str, Any]:
         "ends": stream["task_ends"][:-1],
         "kind": kind,
         "groups": [first.classes[g[0]] if kind == "Class" else n + 1 for n, g in enumerate(groups)],
-        "truth": shares_along([first], steps)[1].round(1).tolist(),
+        "truth": bars_along([first], "true", steps).round(1).tolist(),
         "first": first_methods(methods),
         "methods": lines,
     }

@@ -27,6 +27,8 @@ SAVED = "saved"  #: the key, in an output's metadata, of its file's name and des
 class Presenter:
     """`show("table1", table)` displays a table or a figure, and saves it under that name.
 
+    A name such as `05/gains` puts the files into a folder.
+
     Args:
         study: Gives the output folder. Under its demo profile everything is stamped as a demo.
         recorded: The notebook shows recorded runs whatever its profile, so nothing is stamped.

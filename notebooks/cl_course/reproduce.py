@@ -1,139 +1,123 @@
 """Train what the notebooks ask for, then execute them with papermill."""
 
 import os
-import time
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from cl_core._internal.errors import InputError, StudyError, SweepError
 from cl_core._internal.files import CHECKOUT, shipped, workspace
-from cl_core._internal.progress import Progress
 from cl_core.report import SCORES
 from cl_core.report.tables import Table, write_text
 from cl_core.study.store import evidence_store, scratch_store
 from cl_core.study.sweep.run import count_workers
 from cl_course import notebooks
 from cl_course.demo import DEMO_MEMORIES, SAMPLE
+from cl_course.execution import execute_all
+from cl_course.figure_pages import index
 from cl_course.grid import Runs
-from cl_course.index import index, with_findings
 from cl_course.kernels import warm_kernels
 from cl_course.paper_tables import paper_table
-from cl_course.parameters import assigned
 from cl_course.presenter import DEMO
-from cl_course.reproduction import summary as comparison
+from cl_course.publish import publish
+from cl_course.reproduction import summary
 from cl_course.study import Study
 
 
-def declared(paths: list[Path], **parameters: Any) -> Study:
-    """A study that knows the grids of these notebooks."""
-    study = Study(**parameters)
-    for path in paths:
-        notebooks.declare_grids(path, study)
-    return study
+@dataclass
+class Build:
+    """Where one call writes, and what has come of it so far."""
+
+    root: Path
+    is_published: bool  #: its figures replace those of `figures/`
+    executed: dict[Path, Path] = field(default_factory=dict)  #: each notebook's finished copy
+    failures: list[str] = field(default_factory=list)
+
+    @property
+    def notebooks(self) -> Path:
+        """The folder of the executed notebooks."""
+        return self.root / "notebooks"
+
+    @property
+    def figures(self) -> Path:
+        """The folder of the tables and figures."""
+        return (workspace() if self.is_published else self.root) / "figures"
 
 
-def reproduce(names: list[str], output: Path | None, publish: bool, **parameters: Any) -> None:
+def reproduce(paths: list[Path], study: Study, output: Path | None, publishes: bool) -> None:
     """Runs that fail do not stop the notebooks. Every failure is raised together at the end."""
-    paths = notebooks.find(names)
-    study = declared(paths, **parameters)
-    changed = study.memory or study.per_class or study.methods
-    if publish and (study.is_demo or output or changed):
+    may_publish = not any([study.is_demo, output, study.memory, study.per_class, study.methods])
+    if publishes and not may_publish:
         raise InputError("--publish is for the recorded or paper profile with its own grids.")
-    publish = publish or (study.profile == "paper" and not output and not changed)
     root = (output or workspace() / "build" / study.profile).resolve()
-    figures = workspace() / "figures" if publish else root / "figures"
-    figures.mkdir(parents=True, exist_ok=True)
+    build = Build(root, may_publish and (publishes or study.profile == "paper"))
+    study = study.declare(paths)
+    build.figures.mkdir(parents=True, exist_ok=True)
+    with warm_kernels() if len(paths) > 1 else nullcontext() as warm:
+        (_on_the_sample if study.is_demo else _on_real_data)(paths, study, build, warm)
+    if build.failures:
+        raise StudyError("\n".join(build.failures))
 
+
+def _on_the_sample(paths: list[Path], study: Study, build: Build, warm: type | None) -> None:
+    """The demo. Its first notebook goes ahead, so that there is soon something to look at."""
+    if len(paths) > 1:
+        # Its few runs are over before a worker could have started.
+        _train_and_execute(paths[:1], replace(study, workers=1).declare(paths[:1]), build, warm)
+        if build.executed:
+            where = _shown(build.figures)
+            print(f"{paths[0].stem} is ready. Its figures are in {where}.", flush=True)
+        paths = paths[1:]
+    _train_and_execute(paths, study.declare(paths), build, warm)
+    _finish(build, _demo_summary(study))
+    print(
+        "These are one seed on a small sample. The verdict of the runs on the real datasets is "
+        f"in {_shown(shipped('notebooks') / '17_does_it_reproduce.ipynb')}"
+    )
+
+
+def _on_real_data(paths: list[Path], study: Study, build: Build, warm: type | None) -> None:
+    """The recorded and paper profiles, whose results may stand beside the published ones."""
     if study.profile == "paper":
         print(study.estimate(study.grids), flush=True)
-    shown: dict[str, Any] = {"profile": study.profile, "train": False, "output": str(figures)}
-    shown["per_class"] = study.per_class
-    if not publish:  # published tables show every record, however narrow this call was
-        shown |= {"seeds": study.seeds, "datasets": [*study.datasets], "memory": [*study.memory]}
-    if study.methods:
-        shown["methods"] = [*study.methods]
-    workers = min(count_workers(study.workers or None), 4)
-    failures = []
-    broken: dict[Path, str] = {}
-    # In the demo the first notebook goes ahead, so that there is soon something to look at.
-    stages = [paths[:1], paths[1:]] if study.is_demo and len(paths) > 1 else [paths]
-    with warm_kernels() if len(paths) > 1 else nullcontext() as warm:
-        for stage in stages:
-            # The few runs that go ahead are over before a worker could have started.
-            alone: dict[str, Any] = {"workers": 1} if stage is not stages[-1] else {}
-            part = study if stage == paths else declared(stage, **parameters | alone)
-            try:
-                part.fill(part.grids)  # one sweep, so that notebooks share their training
-            except SweepError as error:
-                failures.append(str(error))
-            broken |= _execute(stage, root / "notebooks", shown, workers, warm)
-            if stage[-1] != paths[-1] and not broken:
-                where = _shown(figures)
-                print(f"{stage[0].stem} is ready. Its figures are in {where}.", flush=True)
-    failures += [f"{path.name} failed: {cause}" for path, cause in broken.items()]
-    if not study.is_demo:
-        comparison.write(evidence_store(), figures)
-    if publish and workspace() == CHECKOUT:
-        readme = workspace() / "README.md"
-        write_text(readme, with_findings(readme.read_text(encoding="utf-8"), figures))
-        for path in paths:
-            if path not in broken and path.parent == workspace() / "notebooks":
-                notebooks.write_back(root / "notebooks" / path.name, path)
-    # Published figures come from the committed notebooks, whichever of them ran this time.
-    executed = sorted((shipped("notebooks") if publish else root / "notebooks").glob("*.ipynb"))
-    write_text(figures / "README.md", index({p.stem: notebooks.read(p) for p in executed}, figures))
-
-    summary = _demo_summary(study) if study.is_demo else comparison.headline(evidence_store())
-    print(f"\n{summary}\n" if summary.rows else "")
-    print(
-        f"Figures and tables: {_shown(figures)}\nExecuted notebooks: {_shown(root / 'notebooks')}"
-    )
-    if study.is_demo:
-        print(
-            "These are one seed on a small sample. The verdict of the runs on the real datasets is "
-            f"in {_shown(shipped('notebooks') / '17_does_it_reproduce.ipynb')}"
-        )
-    if failures:
-        raise StudyError("\n".join(failures))
+    _train_and_execute(paths, study, build, warm)
+    summary.write(evidence_store(), build.figures)
+    if build.is_published and workspace() == CHECKOUT:
+        publish(workspace(), build.executed)
+    _finish(build, summary.headline(evidence_store()))
 
 
-def _execute(
-    paths: list[Path], folder: Path, parameters: dict[str, Any], workers: int, warm: type | None
-) -> dict[Path, str]:
-    """Returns the notebooks that failed, and why."""
-    broken, pool, earlier = {}, ThreadPoolExecutor(workers), psutil.Process().children()
-    running: dict[Future, Path] = {}
+def _train_and_execute(paths: list[Path], study: Study, build: Build, warm: type | None) -> None:
     try:
-        # Backwards, because the later notebooks train for themselves and so take longest.
-        running = {
-            pool.submit(notebooks.execute, p, folder / p.name, _taken_by(p, parameters), warm): p
-            for p in paths[::-1]
-        }
-        with Progress("Notebooks", len(paths)) as progress:
-            for done, future in enumerate(as_completed(running), start=1):
-                if error := future.exception():
-                    broken[running[future]] = str(error)
-                progress.update(done, f"{done}/{len(paths)}")
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-        # A kernel is in a session of its own, which Ctrl-C does not reach.
-        while any(future.running() for future in running):
-            for kernel in set(psutil.Process().children(recursive=True)) - set(earlier):
-                with suppress(psutil.Error):
-                    kernel.kill()
-            time.sleep(0.1)
-    return broken
+        study.fill(study.grids)  # one sweep, so that the notebooks share their training
+    except SweepError as error:
+        build.failures.append(str(error))
+    workers = min(count_workers(study.workers or None), 4)
+    broken = execute_all(paths, build.notebooks, _parameters(study, build), workers, warm)
+    build.failures += [f"{path.name} failed: {cause}" for path, cause in broken.items()]
+    build.executed |= {path: build.notebooks / path.name for path in paths if path not in broken}
 
 
-def _taken_by(path: Path, parameters: dict[str, Any]) -> dict[str, Any]:
-    """Only a notebook with a table of methods has the parameter `methods`."""
-    cells = [c for c in notebooks.read(path).cells if "parameters" in c.metadata.get("tags", [])]
-    has_rows = any("methods" in assigned(cell.source) for cell in cells)
-    return {name: value for name, value in parameters.items() if name != "methods" or has_rows}
+def _parameters(study: Study, build: Build) -> dict[str, Any]:
+    """What papermill gives the notebooks, which show what has been trained and train no more."""
+    given: dict[str, Any] = {"profile": study.profile, "train": False, "per_class": study.per_class}
+    if not build.is_published:  # published tables show every record, however narrow this call was
+        given |= {"seeds": study.seeds, "datasets": [*study.datasets], "memory": [*study.memory]}
+    if study.methods:
+        given["methods"] = [*study.methods]
+    return given | {"output": str(build.figures)}
+
+
+def _finish(build: Build, scores: Table) -> None:
+    """Write the index of the figures, and print the `scores` and where everything is."""
+    # Published figures come from the committed notebooks, whichever of them ran this time.
+    source = shipped("notebooks") if build.is_published else build.notebooks
+    executed = {path.stem: notebooks.read(path) for path in sorted(source.glob("*.ipynb"))}
+    write_text(build.figures / "README.md", index(executed, build.figures))
+    print(f"\n{scores}\n" if scores.rows else "")
+    print(f"Figures and tables: {_shown(build.figures)}")
+    print(f"Executed notebooks: {_shown(build.notebooks)}")
 
 
 def _demo_summary(study: Study) -> Table:

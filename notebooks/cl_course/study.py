@@ -15,7 +15,7 @@ from cl_core.study.protocol import MIXED_PRECISION, PAPER_SEEDS
 from cl_core.study.store import Store, evidence_store, scratch_store
 from cl_core.study.sweep import executors
 from cl_core.study.sweep.run import count_workers, plan, sweep
-from cl_course import parameters, timing
+from cl_course import notebooks, parameters, timing
 from cl_course.demo import SAMPLE, stand_ins
 from cl_course.grid import Grid, Runs
 
@@ -64,6 +64,15 @@ class Study:
         parameters.settle(namespace)
         names = [f.name for f in fields(cls) if f.init and f.name != "notebook"]
         return cls(notebook=notebook, **{n: namespace[n] for n in names if n in namespace})
+
+    def declare(self, paths: Sequence[Path]) -> "Study":
+        """A copy that knows the grids of these notebooks, from their cells that are tagged so."""
+        study = replace(self)
+        for path in paths:
+            namespace = {"study": study}
+            for cell in notebooks.tagged(notebooks.read(path), "grid"):
+                exec(compile(cell.source, path.name, "exec"), namespace)
+        return study
 
     @property
     def is_demo(self) -> bool:

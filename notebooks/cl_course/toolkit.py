@@ -15,7 +15,6 @@ from cl_course import diagrams
 from cl_course.animation import shifting_predictions
 from cl_course.exercises import check, yours_or_ours
 from cl_course.explorer import explore
-from cl_course.findings import beyond_chance, differences, effect, means, on_each
 from cl_course.gains import gains
 from cl_course.grid import Grid
 from cl_course.inference import TOLERANCE, Difference, equivalence, paired, paired_gain
@@ -23,6 +22,7 @@ from cl_course.paper_tables import paper_table
 from cl_course.presenter import Presenter
 from cl_course.reproduction import claims, gaps, verdicts
 from cl_course.reproduction.published import printed, published
+from cl_course.sentences import beyond_chance, differences, effect, means, on_each
 from cl_course.study import Study
 from cl_course.timing import recorded_benchmark
 

@@ -54,7 +54,7 @@ def test_our_results_have_the_columns_of_the_published_ones():
 
 
 @pytest.mark.parametrize("stem", ["step-times-obc", "step-times-obc-fashion-mnist"])
-def test_every_method_is_timed_since_a_released_notebook_plots_any_that_has_a_record(stem):
+def test_every_method_is_timed(stem):
     timed = recorded_benchmark(stem)["milliseconds"]
     assert {*METHODS, *(f"er+{name}" for name in WRAPPERS)} <= set(timed)
 

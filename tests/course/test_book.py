@@ -54,6 +54,9 @@ def test_pages_are_for_readers(site, pages):
         assert all(len(image["alt"].split()) > 7 for image in page.select("article img")), path.name
     assert pages[site / "01_data_sampling_bias.html"].title.text.startswith("Data-sampling bias")
     assert "Replay leans towards" in pages[site / "index.html"].text
+    assert pages[site / "04_online_bias_correction.html"].select(
+        "article p:last-child a[href='20_anatomy.html']"
+    )
     assert pages[site / "api.html"].find(id="cl_core.Learner.observe")
     assert pages[site / "00_start_here.html"].select("a[href^='bibliography.html#']")
 

@@ -1,18 +1,20 @@
 """The shape of a lesson, and the folder that a student is given."""
 
 import re
+from itertools import chain
 
 import pytest
 
 from cl_core import cli
-from cl_course import notebooks
-from cl_course.book.build import PARTS
+from cl_course import contents, notebooks
+from cl_course.book.build import PAGES
 from cl_course.book.pages import CITATION, Linker
-from cl_course.course import BOOK
+from cl_course.folder import BOOK
+from cl_course.notebooks import tagged
 from helpers import ROOT
-from without_kernels import tagged
 
 ALL = notebooks.find([])
+ORDER = notebooks.find(list(chain(*contents.PARTS.values())))
 
 
 def prose(path):
@@ -38,14 +40,35 @@ def test_a_students_folder_has_the_findings_and_all_that_it_links_to(home):
     for page, link in links:
         target = (page.parent / link).resolve()
         assert target.exists() and target.is_relative_to(home / "class"), (page.name, link)
-    assert (ROOT / "figures" / "17_findings.md").read_text("utf-8") in prose(
+    assert (ROOT / "figures" / "17/findings.md").read_text("utf-8") in prose(
         home / "class/index.md"
     )
 
 
 def test_the_book_has_every_notebook_and_page_once():
-    names = [path.name[:2] for path in ALL] + [f"docs/{p.stem}" for p in ROOT.glob("docs/*.md")]
-    assert sorted(" ".join(PARTS.values()).split()) == sorted([*names, "api", "bibliography"])
+    assert sorted(chain(*contents.PARTS.values())) == [path.name[:2] for path in ALL]
+    listed = [name for name in " ".join(PAGES.values()).split() if name.startswith("docs/")]
+    assert sorted(listed) == sorted(f"docs/{page.stem}" for page in ROOT.glob("docs/*.md"))
+
+
+def test_the_readme_and_the_next_links_follow_the_list_of_parts():
+    """If this fails, run `make figures`."""
+    readme, names = prose(ROOT / "notebooks" / "README.md"), [path.name for path in ORDER]
+    assert readme == contents.readme() and re.findall(r"\((\w+\.ipynb)\)", readme) == names
+    for path, following in zip(ORDER, [*names[1:], "README.md"], strict=True):
+        last = notebooks.read(path).cells[-1]
+        assert re.findall(r"\]\((.*?)\)", last.source) == [following]
+        assert last.source == contents.next_link(path) and last.metadata.tags == ["next"]
+
+
+def test_init_restores_what_is_missing_and_overwrites_nothing(home, capsys):
+    cli.main(["init", "."])
+    for name in (ALL[0].name, "README.md"):
+        (home / name).write_text("mine", "utf-8")
+    (home / ALL[1].name).unlink()
+    cli.main(["init", "."])
+    assert "Copied 1 " in capsys.readouterr().out and (home / ALL[1].name).exists()
+    assert {(home / name).read_text("utf-8") for name in (ALL[0].name, "README.md")} == {"mine"}
 
 
 def test_every_citation_is_in_the_bibliography_and_every_entry_is_cited():

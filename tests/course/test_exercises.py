@@ -15,8 +15,8 @@ from scipy import special, stats
 from cl_core import Experiment, run
 from cl_core.methods import ER
 from cl_course import notebooks
-from cl_course.exercises import _CHECKS, check, yours_or_ours
-from without_kernels import tagged
+from cl_course.exercises import check, yours_or_ours
+from cl_course.notebooks import tagged
 
 SOLUTIONS, STUBS = {}, {}
 for notebook in map(notebooks.read, notebooks.find([])):
@@ -192,8 +192,8 @@ MISTAKES = {
 }
 
 
-def test_every_check_has_an_exercise_and_two_mistakes():
-    assert set(_CHECKS) == set(SOLUTIONS) == set(MISTAKES)
+def test_every_exercise_has_two_mistakes():
+    assert set(SOLUTIONS) == set(MISTAKES)
     assert min(map(len, MISTAKES.values())) >= 2
 
 
@@ -206,7 +206,7 @@ def test_a_mistake_is_rejected_and_named(name):
         assert not mark and words in mark.text
 
 
-@pytest.mark.parametrize("name", _CHECKS)
+@pytest.mark.parametrize("name", STUBS)
 def test_no_exercise_passes_by_itself(name):
     assert check(name, value_of(*STUBS[name])).text == "Not attempted yet."
     assert not any(check(name, answer) for answer in (None, 0, 1.5, "er", [0, 0], lambda *_: 0))

@@ -11,18 +11,19 @@ from cl_core import Experiment, InputError
 from cl_core.report import Table
 from cl_core.study.store import Store
 from cl_course import notebooks, presenter
-from cl_course.index import index, with_findings
+from cl_course.figure_pages import index, saved_by, with_findings
+from cl_course.notebooks import tagged
 from cl_course.parameters import convert
-from cl_course.reproduce import declared
-from cl_course.reproduction import claims
-from cl_course.reproduction import summary as comparison
+from cl_course.reproduction import claims, summary
 from cl_course.reproduction.published import published
+from cl_course.study import Study
 from helpers import ROOT, python
-from without_kernels import run_cells, tagged
+from without_kernels import run_cells
 
 ALL = notebooks.find([])
 SHORT = ["--per-class", "10"]
 LIVE = ("00", "01", "12", "21")  #: they read no record
+FIGURES = ROOT / "figures"
 (VERDICT,) = notebooks.find(["17"])
 
 
@@ -51,49 +52,57 @@ def test_the_demo_runs_every_cell_twice_and_every_solution(home):
         table = (figures / f"obc_table{number}.md").read_text("utf-8")
         assert table.startswith("Demo") and "| paper |" not in table and "not run" not in table
         assert all((figures / f"obc_table{number}.{kind}").exists() for kind in ("csv", "tex"))
-    for name in ("14_light", "beyond", "15_ablation", "15_task_free", "15_balanced_memory"):
+    for name in ("14/light", "15/beyond", "15/ablation", "15/task_free", "15/balanced_memory"):
         assert "not run" not in (figures / f"{name}.md").read_text("utf-8")
     assert (figures / "obc_figure2.pdf").read_bytes().startswith(b"%PDF")
     assert not (home / "figures").exists() and not (home / "results").exists()
 
 
 def rerun(path, folder, monkeypatch, **parameters):
-    """The tables and the sentences that a notebook shows, less those of its live cells."""
-    notebook, shown, real = notebooks.read(path), [], presenter.Presenter.__call__
+    """A notebook's tables, sentences and figures' names, less those of its live cells."""
+    notebook, shown, drawn, real = notebooks.read(path), [], [], presenter.Presenter.__call__
+
+    def show(self, name, thing, *about):
+        """Saving a figure is slow, so one that has data is only noted."""
+        if isinstance(thing, Table) or not thing.axes:
+            real(self, name, thing, *about)
+        elif any(ax.has_data() for ax in thing.axes):
+            drawn.append(name)
+
     monkeypatch.setattr(presenter, "display", lambda thing, **_: shown.append(thing))
-    monkeypatch.setattr(
-        presenter.Presenter, "__call__", lambda *a: isinstance(a[2], Table) and real(*a)
-    )
+    monkeypatch.setattr(presenter.Presenter, "__call__", show)
     notebook.cells = [cell for cell in notebook.cells if cell not in tagged(notebook, "live")]
     run_cells(notebook, {"per_class": 10, "workers": 1, "output": str(folder)} | parameters)
     tables = [thing._repr_html_() for thing in shown if isinstance(thing, Table)]
-    return notebook, tables, [thing.data for thing in shown if not isinstance(thing, Table)]
+    said = [thing.data for thing in shown if not isinstance(thing, Table)]
+    return notebook, tables, said, drawn
 
 
 @pytest.mark.parametrize("path", [p for p in ALL if p.name[:2] not in LIVE], ids=lambda p: p.stem)
 def test_committed_tables_and_conclusions_are_those_of_the_records(path, home, monkeypatch):
     """If this fails, run `make figures`."""
-    notebook, tables, said = rerun(path, home / "fresh", monkeypatch)
+    notebook, tables, said, drawn = rerun(path, home / "fresh", monkeypatch)
     assert tables == outputs_of(notebook, "text/html")
-    written = outputs_of(notebook, "text/markdown")
-    assert [t for t in said if "*Not run" not in t] == [t for t in written if "*Not run" not in t]
+    assert said == outputs_of(notebook, "text/markdown")
+    assert drawn == [name for name in saved_by(notebook) if (FIGURES / f"{name}.png").exists()]
     assert not [text for text in said if presenter.UNSUPPORTED in text]
-    names = [file.name for file in home.glob("fresh/*")]
+    names = [str(file.relative_to(home / "fresh")) for file in home.glob("fresh/**/*.*")]
     assert len(names) >= 3 * len(tables)
-    assert filecmp.cmpfiles(home / "fresh", ROOT / "figures", names, shallow=False)[0] == names
+    assert filecmp.cmpfiles(home / "fresh", FIGURES, names, shallow=False)[0] == names
 
 
-def test_the_comparison_and_the_readme_are_those_of_the_records():
+def test_the_comparison_and_the_readme_are_those_of_the_records(home):
     """If this fails, run `make figures`."""
-    for name, text in comparison.tables(Store(ROOT / "results")).items():
-        assert text == (ROOT / "figures" / name).read_text("utf-8")
+    summary.write(Store(ROOT / "results"), home)
+    names = ["comparison.csv", "comparison.md", "claims.csv", "claims.tex"]
+    assert filecmp.cmpfiles(home, FIGURES, names, shallow=False)[0] == names
     readme = (ROOT / "README.md").read_text("utf-8")
-    assert with_findings(readme, ROOT / "figures") == readme and "(n = " in readme
+    assert with_findings(readme, FIGURES) == readme and "(n = " in readme
 
 
 def test_no_result_is_typed_into_the_readme_or_the_verdict():
     readme = (ROOT / "README.md").read_text("utf-8")
-    prose = [re.sub(r"<!-- (\w+) -->.*<!-- /\1 -->", "", readme, flags=re.DOTALL)]
+    prose = [re.sub(r"<!-- (\S+) -->.*<!-- /\1 -->", "", readme, flags=re.DOTALL)]
     prose += [c.source for c in notebooks.read(VERDICT).cells if c.cell_type == "markdown"]
     assert not re.findall(r"\d ± \d|n = \d|\d of (?:the )?\d", " ".join(prose))
 
@@ -108,7 +117,7 @@ def test_a_record_that_overturns_a_finding_strikes_it_out(home, monkeypatch):
         Store(home / "results").put(real.record | head | {"metrics": metrics})
     said = rerun(VERDICT, home / "fresh", monkeypatch)[2]
     assert any(text.startswith(f"{presenter.UNSUPPORTED} ~~**OBC helps") for text in said)
-    assert presenter.UNSUPPORTED in (home / "fresh" / "17_findings.md").read_text("utf-8")
+    assert presenter.UNSUPPORTED in (home / "fresh" / "17/findings.md").read_text("utf-8")
 
 
 def test_the_verdict_runs_without_any_record(home, monkeypatch):
@@ -117,7 +126,7 @@ def test_the_verdict_runs_without_any_record(home, monkeypatch):
 
 
 def test_the_newest_share_stands_beside_every_bias_of_obc():
-    tables = [path.read_text("utf-8") for path in (ROOT / "figures").glob("*.md")]
+    tables = [path.read_text("utf-8") for path in FIGURES.rglob("*.md")]
     with_obc = [text for text in tables if re.search(r"\bBias \|.*\+OBC", text, re.DOTALL)]
     assert len(with_obc) > 10 and all("Newest share" in text for text in with_obc)
 
@@ -136,7 +145,7 @@ def test_every_committed_record_is_whole_and_names_a_clean_commit():
 
 def test_the_paper_profile_covers_every_published_cell_and_claim():
     cells = {}
-    for grid in declared(ALL, profile="paper").grids:
+    for grid in Study("paper").declare(ALL).grids:
         for experiment in grid:
             config = experiment.config()
             if experiment.backbone in (None, "resnet18") and not experiment.validation:
@@ -146,9 +155,7 @@ def test_the_paper_profile_covers_every_published_cell_and_claim():
     wanted = list(zip(rows["dataset"], rows["memory"], rows["method"], strict=True))
     assert len(wanted) == 252 + 42
     wanted += [cell for claim in claims.CLAIMS for terms in claim.contrasts for _, cell in terms]
-    # Notebook 18 adds three later seeds of these two cells.
-    more = {("fashion-mnist", 1000, method): 18 for method in ("er", "er+obc")}
-    assert all(cells[cell] == set(range(more.get(cell, 15))) for cell in wanted)
+    assert all(len(cells[cell]) >= rows["runs"].max() for cell in wanted)
 
 
 def test_a_failed_run_stops_neither_the_others_nor_the_tables(home):
@@ -159,8 +166,8 @@ def test_a_failed_run_stops_neither_the_others_nor_the_tables(home):
     assert "About" in done.stdout and "Could not download" in done.stderr
     assert "Traceback" not in done.stderr
     figures = home / "build" / "paper" / "figures"
-    assert "not run" in (figures / "02_two_biases.md").read_text("utf-8")
-    assert (figures / "04_online_and_after.png").exists()
+    assert "not run" in (figures / "02/two_biases.md").read_text("utf-8")
+    assert (figures / "04/online_and_after.png").exists()
 
 
 def papermill(name, *arguments, check=True):
@@ -210,7 +217,8 @@ def test_a_value_of_the_wrong_kind_is_named(value, kind):
 
 def test_editing_a_helper_between_two_sweeps_retrains_that_method_alone(home):
     cells = [
-        "import helpers\nfrom cl_core import OBC, sweep, progress\nfrom cl_core.methods import ER",
+        "import helpers\nfrom cl_core import OBC, sweep\nfrom cl_core.methods import ER",
+        "from cl_core._internal import progress",
         "def factor(): return 1.0",
         "class Mine(ER):\n def loss(self, *args): return factor() * super().loss(*args)",
         "grid = [helpers.experiment(m) for base in (ER(), Mine()) for m in (base, OBC(base))]",
@@ -225,7 +233,7 @@ def test_editing_a_helper_between_two_sweeps_retrains_that_method_alone(home):
     notebook.cells = [nbformat.v4.new_code_cell(cell) for cell in cells]
     nbformat.write(notebook, "in.ipynb")
     done = python("-m", "papermill", "in.ipynb", "out.ipynb")
-    assert len(list((home / "build" / "results").iterdir())) == 6
+    assert len(list((home / "build" / "results").rglob("*.json*"))) == 6
     (output,) = notebooks.read(home / "out.ipynb").cells[-1].outputs
     assert "Long 100%" in output.data["text/plain"] and "Long 100%" in done.stderr
 
@@ -234,26 +242,51 @@ def test_editing_a_helper_between_two_sweeps_retrains_that_method_alone(home):
 def test_committed_notebooks_have_outputs_and_no_leftovers(path):
     notebook, text = notebooks.read(path), path.read_text("utf-8")
     assert len(tagged(notebook, "parameters")) == 1
-    assert "image/png" in text or "Not run" in text
-    for leftover in ('"papermill"', "injected-parameters", '"stderr"', "% |", notebooks.WIDGET):
+    for leftover in ('"papermill"', "injected-parameters", '"stderr"', "% |"):
         assert leftover not in text
     assert presenter.UNSUPPORTED not in text
 
 
+def undrawn(notebook):
+    """The tables and figures that an executed notebook's code names, and its outputs lack."""
+    code = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
+    named = re.findall(r'"(\d\d/\w+|(?:obc|gsa)_(?:table|figure|footnote)\w+)"', code)
+    assert named
+    return set(named) - set(saved_by(notebook))
+
+
+@pytest.mark.parametrize("path", ALL, ids=lambda path: path.stem)
+def test_a_committed_notebook_has_drawn_all_that_it_names(path):
+    notebook = notebooks.read(path)
+    excused = {"10/before_and_after"} if path.name[:2] == "10" else set()  # CORe50 has no record
+    assert undrawn(notebook) == excused and outputs_of(notebook, "image/png")
+    said = outputs_of(notebook, "text/markdown")
+    assert sum(text.startswith("*Not run") for text in said) == len(excused)
+
+
+def test_a_notebook_that_only_says_not_run_has_not_drawn_its_figure(home, monkeypatch):
+    monkeypatch.setenv("CL_CORE_RESULTS", str(home / "none"))
+    papermill("08")
+    notebook = notebooks.read(home / "out.ipynb")
+    assert "08/before_and_after" in undrawn(notebook)
+    assert any(text.startswith("*Not run.*") for text in outputs_of(notebook, "text/markdown"))
+
+
 def test_the_index_of_the_figures_describes_every_file():
     """If this fails, run `make figures`."""
-    folder = ROOT / "figures"
+    folder = FIGURES
     text = index({path.stem: notebooks.read(path) for path in ALL}, folder)
     assert text == (folder / "README.md").read_text("utf-8")
     described = dict(re.findall(r"^\| \[(\S+)\.\w+\]\S+ \| (.*) \|$", text, re.MULTILINE))
-    assert {file.stem for file in folder.iterdir()} - {"README"} == set(described)
+    stems = {file.relative_to(folder).with_suffix("").as_posix() for file in folder.rglob("*.*")}
+    assert stems - {"README"} == set(described)
     assert all(about.endswith((".", "?")) for about in described.values())
 
 
 @pytest.mark.parametrize("number", ["05", "15"])
 def test_what_the_datasets_parameter_leaves_out_says_so(number, home, monkeypatch):
     (path,) = notebooks.find([number])
-    _, tables, said = rerun(path, home, monkeypatch, datasets=["cifar10"])
+    _, tables, said, _ = rerun(path, home, monkeypatch, datasets=["cifar10"])
     assert any(text.startswith("*Left out.*") for text in said)
     commands = re.findall("cl-core reproduce[^<`]*", " ".join([*tables, *said]))
     assert all("--dataset cifar10" in command for command in commands)

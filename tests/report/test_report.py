@@ -19,18 +19,18 @@ from cl_core.report.curves import series
 from cl_core.report.estimates import Estimate
 from cl_core.report.style import look, looks
 from cl_core.study.store import Store
-from cl_course.explorer import moment, shares_along
-from cl_course.findings import effect
+from cl_course.explorer import moment
 from cl_course.grid import Runs
 from cl_course.inference import verdict
 from cl_course.paper_tables import paper_table
 from cl_course.pictures import laid_out
 from cl_course.presenter import png
 from cl_course.reproduction import claims
-from cl_course.reproduction import summary as comparison
 from cl_course.reproduction.gaps import GAPS, NAMED, explain
 from cl_course.reproduction.published import published
-from cl_course.reproduction.verdicts import CELL
+from cl_course.reproduction.verdicts import CELL, Evidence, judge_cells
+from cl_course.sentences import effect
+from cl_course.shares import bars_along
 from helpers import experiment, toy
 
 
@@ -120,7 +120,7 @@ def test_an_effect_names_its_setting_when_there_are_several(invented):
 
 
 def test_the_comparison_judges_each_cell(invented):
-    frame = comparison.comparison(comparison.Evidence(invented))
+    frame = judge_cells(Evidence(invented))
     pd.testing.assert_frame_equal(frame.iloc[:, :9], published())
     cells = frame.query("table == 3 and memory == 1000 and metric == 'accuracy'").set_index(
         "method"
@@ -136,7 +136,7 @@ def test_the_comparison_judges_each_cell(invented):
 
 
 def test_a_cell_that_is_printed_twice_is_judged_once(invented):
-    frame = comparison.comparison(comparison.Evidence(invented))
+    frame = judge_cells(Evidence(invented))
     assert frame["distinct"].sum() == 174 + 18 + 24 + 42
     cells = frame.query("dataset == 'cifar10' and memory == 1000 and metric == 'accuracy'")
     er, obc = (cells[cells["method"] == method] for method in ("er", "er+obc"))
@@ -147,7 +147,7 @@ def test_a_cell_that_is_printed_twice_is_judged_once(invented):
 
 
 def test_claims_pair_by_seed_and_know_that_less_bias_is_better(invented):
-    data = claims.claims_table(comparison.Evidence(invented)).data.set_index(["claim", "dataset"])
+    data = claims.claims_table(Evidence(invented)).data.set_index(["claim", "dataset"])
     for does in ("raises accuracy", "lowers bias"):
         row = data.loc[f"OBC {does} for every method"].loc["cifar10"]
         # One method of the four has been run, so the claim about all of them stays open.
@@ -247,7 +247,7 @@ def test_the_still_picture_and_the_page_show_the_same_shares(percent):
     runs = [run(Experiment("cifar100", "er", seed=seed)) for seed in (0, 1)]
     assert runs[0].curve["step"].tolist() != runs[1].curve["step"].tolist()
     bars = moment({"er": runs}, percent).axes[1].containers[0]
-    (predicted,), _ = shares_along(runs, [50 * percent])
+    (predicted,) = bars_along(runs, "predicted", [50 * percent])
     assert [bar.get_height() for bar in bars] == pytest.approx(predicted)
 
 

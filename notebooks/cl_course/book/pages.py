@@ -8,7 +8,8 @@ from typing import Any
 import nbformat
 from pybtex.database import parse_file
 
-from cl_course.notebooks import WIDGET, relinked
+from cl_course.folder import relinked
+from cl_course.notebooks import title_of
 
 #: As in "Hou et al. (2019)", "(Hayes and Kanan, 2020)" or "Guo, Liu and Zhao, CVPR 2023".
 CITATION = re.compile(
@@ -27,7 +28,7 @@ class Linker:
         self.keys, self.makers = set(parse_file(bibliography, encoding="utf-8").entries), makers
 
     def __call__(self, text: str) -> str:
-        text = re.sub(r"\[([^\]]*)\]\(((?:\.\./)?)figures/(\w+)\.md\)", self._table, text)
+        text = re.sub(r"\[([^\]]*)\]\(((?:\.\./)?)figures/([\w/]+)\.md\)", self._table, text)
         # Code stays as it is.
         parts = re.split(r"(```.*?```)", text, flags=re.DOTALL)
         parts[::2] = [CITATION.sub(self._citation, part) for part in parts[::2]]
@@ -42,12 +43,6 @@ class Linker:
         if key not in self.keys:
             return found[0]
         return f"{found[0].removesuffix(found[2])}{{cite:year}}`{key}`"
-
-
-def title_of(notebook: Any) -> str:
-    """The `notebook`'s first heading, if it has one."""
-    text = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
-    return next(iter(re.findall("(?m)^# (.*)", text)), "")
 
 
 def for_readers(notebook: Any, name: str, link: Linker) -> dict[str, bytes]:
@@ -74,7 +69,6 @@ def for_readers(notebook: Any, name: str, link: Linker) -> dict[str, bytes]:
             cell.outputs = [o for o in cell.outputs if not o.get("metadata", {}).get("progress")]
             for output in cell.outputs:
                 data = output.get("data", {})
-                data.pop(WIDGET, None)
                 if "text/markdown" in data:  # a computed conclusion has links like any other text
                     data["text/markdown"] = link(relinked(data["text/markdown"]))
                 pictures |= _described(output, f"pictures/{name}-{len(pictures)}")

@@ -8,10 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from cl_core.report.estimates import ENOUGH
-from cl_core.report.labels import (
-    DATASETS,
-    METRICS,
-)
+from cl_core.report.labels import DATASETS, METRICS
 from cl_core.report.style import PALETTE, styled
 from cl_core.report.tables import Table, to_csv, write_text
 from cl_core.study.experiment import Experiment
@@ -23,7 +20,7 @@ from cl_course.paper_tables import paper_table
 from cl_course.pictures import save_figure
 from cl_course.reproduction.claims import FOUR, claims_table
 from cl_course.reproduction.gaps import explain
-from cl_course.reproduction.verdicts import Evidence, cells_table, comparison, counts_table
+from cl_course.reproduction.verdicts import Evidence, cells_table, counts_table, judge_cells
 
 
 def headline(store: Store, datasets: list[str] | None = None) -> Table:
@@ -66,26 +63,14 @@ def parity_figure(frame: pd.DataFrame) -> Figure:
     return figure
 
 
-def tables(store: Store) -> dict[str, str]:
-    """The text of each file of the comparison."""
-    evidence = Evidence(store, brief=True)
-    return _texts(comparison(evidence), claims_table(evidence))
-
-
-def _texts(frame: pd.DataFrame, claims: Table) -> dict[str, str]:
-    return {
-        "comparison.csv": to_csv(frame),
-        "comparison.md": _page(frame, claims),
-        "claims.csv": claims.csv(),
-        "claims.tex": claims.latex(),
-    }
-
-
 def write(store: Store, folder: Path) -> None:
     """Write the comparison's tables and figure, from the records of `store`, to `folder`."""
     evidence = Evidence(store, brief=True)
-    for name, text in _texts(frame := comparison(evidence), claims_table(evidence)).items():
-        write_text(folder / name, text)
+    frame, claims = judge_cells(evidence), claims_table(evidence)
+    write_text(folder / "comparison.csv", to_csv(frame))
+    write_text(folder / "comparison.md", _page(frame, claims))
+    write_text(folder / "claims.csv", claims.csv())
+    write_text(folder / "claims.tex", claims.latex())
     with styled():
         save_figure(parity_figure(frame), folder / "comparison")
 

@@ -72,7 +72,7 @@ def _in_bfloat16(result: Result) -> bool:
     return result.config.get("precision") == "bfloat16"
 
 
-def comparison(evidence: Evidence) -> pd.DataFrame:
+def judge_cells(evidence: Evidence) -> pd.DataFrame:
     """Every row of `published.csv`, with our value and both verdicts (docs/protocol.md).
 
     `distinct` marks the first row that prints a cell. Later ones repeat its `equivalence`.
@@ -111,7 +111,7 @@ def counts_table(frame: pd.DataFrame) -> Table:
 
 
 def cells_table(caption: str, cells: pd.DataFrame) -> Table:
-    """Some rows of `comparison`, with ours beside the paper's."""
+    """Some rows of `judge_cells`, with ours beside the paper's."""
     rows = [
         [
             dataset_label(row["dataset"]),

@@ -7,7 +7,7 @@ import numpy as np
 
 from cl_core.metrics import accuracy, jensen_shannon, prediction_bias
 from cl_core.report.estimates import Estimate
-from cl_course.marking import Check, is_near, value
+from cl_course.exercises.marking import Check, is_near, value
 
 _FRACTION = "That is the fraction. Give it in percent."
 _HALF = jensen_shannon([1] * 10, [1] * 5 + [0] * 5)

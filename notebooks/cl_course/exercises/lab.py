@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cl_core import metrics
-from cl_course.marking import Check, function, is_near
+from cl_course.exercises.marking import Check, function, is_near
 
 Pair = tuple[Tensor, Tensor]  #: images and their labels
 

@@ -11,8 +11,8 @@ _OTHERS = {
     "comparison.md": "Our results beside the published ones, with the verdict on each claim.",
     "comparison.png": "Our mean less the published one in each cell, against the margin.",
     "comparison.csv": "Every published cell, with our value and its verdict.",
-    "17_findings.md": "The findings that the README repeats.",
-    "17_suspicions.md": "The two tests on later seeds that the README repeats.",
+    "17/findings.md": "The findings that the README repeats.",
+    "17/suspicions.md": "The two tests on later seeds that the README repeats.",
 }
 
 
@@ -28,7 +28,9 @@ def index(notebooks: Mapping[str, Any], folder: Path) -> str:
     lines = [
         "# Figures and tables\n",
         "The notebooks write these files, and this index is written with them. A figure has a PDF "
-        "beside its PNG, and a table has CSV and LaTeX beside its Markdown.",
+        "beside its PNG, and a table has CSV and LaTeX beside its Markdown. The papers' tables and "
+        "figures and the verdict are in this folder, and a notebook's own are in the folder of its "
+        "number.",
     ]
     sections = {"The comparison with the papers": _OTHERS}
     for name, notebook in notebooks.items():
@@ -49,4 +51,4 @@ def with_findings(readme: str, figures: Path) -> str:
     def filled(block: re.Match[str]) -> str:
         return block[1] + (figures / f"{block[2]}.md").read_text(encoding="utf-8") + block[3]
 
-    return re.sub(r"(<!-- (\w+) -->\n).*?(<!-- /\2 -->)", filled, readme, flags=re.DOTALL)
+    return re.sub(r"(<!-- ([\w/]+) -->\n).*?(<!-- /\2 -->)", filled, readme, flags=re.DOTALL)

@@ -1,11 +1,11 @@
-"""`check`, which marks the notebooks' exercises. Reading `checks/` gives the answers away."""
+"""`check`, which marks the notebooks' exercises. Reading this folder gives the answers away."""
 
 from types import FunctionType
 from typing import Any
 
 from cl_core._internal.errors import one_of
-from cl_course.checks import by_hand, in_code, lab
-from cl_course.marking import NOT_ATTEMPTED, Check, Mark
+from cl_course.exercises import by_hand, in_code, lab
+from cl_course.exercises.marking import NOT_ATTEMPTED, Check, Mark
 
 _CHECKS: dict[str, Check] = by_hand.CHECKS | in_code.CHECKS | lab.CHECKS
 

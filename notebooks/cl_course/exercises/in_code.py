@@ -9,7 +9,7 @@ from scipy import special, stats
 from cl_core import metrics
 from cl_core.learner import Learner
 from cl_core.methods import Method
-from cl_course.marking import Check, function, is_near
+from cl_course.exercises.marking import Check, function, is_near
 
 _COUNTS = np.array([[6, 0, 3, 1], [2, 10, 4, 4], [0, 1, 8, 1], [1, 0, 0, 9]])
 _LOGITS, _LABELS = np.array([[2.0, 0, 1], [0, 1, 3]]), np.array([0, 1])

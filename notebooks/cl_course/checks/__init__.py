@@ -1,1 +1,0 @@
-"""The checks behind the exercises, with their solutions and the likely mistakes."""
