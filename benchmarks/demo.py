@@ -1,7 +1,6 @@
-"""The demo's processor time, and the wait for its first figure, beside another checkout's.
+"""The demo's processor time, and the wait for its first figure.
 
-    git worktree add ../release 045c49f
-    python -m benchmarks.demo ../release
+    python -m benchmarks.demo [OTHER_CHECKOUT]
 
 Each demo starts from an empty folder, with this Python and its libraries. It needs idle cores.
 """
@@ -25,7 +24,8 @@ def demo(checkout: Path) -> dict[str, float]:
     """Seconds: of processor time over all processes, until the first figure of results, in all."""
     with tempfile.TemporaryDirectory() as home:
         # The kernels and the workers must import that checkout too.
-        env = os.environ | {"CL_CORE_HOME": home, "PYTHONPATH": str(checkout)}
+        paths = os.pathsep.join([str(checkout), str(checkout / "notebooks")])
+        env = os.environ | {"CL_CORE_HOME": home, "PYTHONPATH": paths}
         start, used, first = time.monotonic(), {}, 0.0
         command = [sys.executable, "-m", "cl_core", "reproduce"]
         process = psutil.Popen(command, cwd=checkout, env=env, stdout=subprocess.DEVNULL)
@@ -45,5 +45,6 @@ def demo(checkout: Path) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    ours, theirs = (demo(path.resolve()) for path in (Path(__file__).parents[1], Path(sys.argv[1])))
-    print(json.dumps({"ours": ours, "theirs": theirs, "machine": provenance(torch.device("cpu"))}))
+    checkouts = zip(("ours", "theirs"), [Path(__file__).parents[1], *sys.argv[1:]], strict=False)
+    seconds = {name: demo(Path(str(path)).resolve()) for name, path in checkouts}
+    print(json.dumps({**seconds, "machine": provenance(torch.device("cpu"))}))

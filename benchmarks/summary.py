@@ -1,4 +1,4 @@
-"""The tables of docs/performance.md, from one run's raw timings."""
+"""One run's raw timings as tables, from which docs/performance.md takes its figures."""
 
 from typing import Any
 
@@ -38,59 +38,45 @@ def markdown(raw: dict[str, Any]) -> str:
     trio = (share["trio"] + fit) / (share["er"] + share["er+bc"] + fit + share["er+obc"])
     few, many = (np.median(rounds, axis=0) for rounds in raw["reading"].values())
     pixels = 50_000 * 3 * 64 * 64 / 2**20
-    ratios: list[tuple[str, str, float, Any]] = [
-        ("ER steps a second, over Avalanche's default", "≥", 2.5, er / default),
-        ("… over Avalanche in two processes", "≥", 1.3, er / two),
-        ("… over Avalanche in two processes, tuned", "≥", 1.3, er / tuned),
-        ("ER+OBC's step time over Avalanche's ER, one thread", "<", 1, two / obc),
-        ("… two threads", "<", 1, default / obc_threads),
-        ("… one thread, Avalanche tuned", "<", 1, tuned / obc),
+    ratios: list[tuple[str, Any]] = [
+        ("ER steps a second, over Avalanche's default", er / default),
+        ("… over Avalanche in two processes", er / two),
+        ("… over Avalanche in two processes, tuned", er / tuned),
+        ("ER+OBC's step time over Avalanche's ER, one thread", two / obc),
+        ("… two threads", default / obc_threads),
+        ("… one thread, Avalanche tuned", tuned / obc),
         *(
             (
                 f"Learner's steps over a plain loop's: {name}",
-                "≥",
-                1.2,
                 own[name] / own[f"{name}, ours"],
             )
             for name in NETWORKS
         ),
-        ("ER+OBC's steps in bfloat16 over float32", "≥", 1.5, half["float32"] / half["bfloat16"]),
-        ("ER, ER+BC and ER+OBC: together over one by one", "≤", 0.55, trio),
+        ("ER+OBC's steps in bfloat16 over float32", half["float32"] / half["bfloat16"]),
+        ("ER, ER+BC and ER+OBC: together over one by one", trio),
         (
             "Figure 2: together over one by one",
-            "≤",
-            0.3,
             share["figure2"] / sum(map(share.__getitem__, FIGURE2)),
         ),
-        ("Measuring retention, over ER's training", "≤", 0.1, probes / share["er"]),
-        ("… over MRO's, the cheapest", "≤", 0.1, probes / share["mro"]),
+        ("Measuring retention, over ER's training", probes / share["er"]),
+        ("… over MRO's, the cheapest", probes / share["mro"]),
         (
             "ER+OBC's step at memory 50,000 over 500",
-            "≤",
-            1.1,
             sizes["er+obc 50000"] / sizes["er+obc 500"],
         ),
-        ("… CBRS's", "≤", 1.1, sizes["cbrs 50000"] / sizes["cbrs 500"]),
-        ("Step time after 50,000 steps over after 500", "≤", 1.1, stream["old"] / stream["young"]),
+        ("… CBRS's", sizes["cbrs 50000"] / sizes["cbrs 500"]),
+        ("Step time after 50,000 steps over after 500", stream["old"] / stream["young"]),
         (
             "Resident memory after 50,000 steps over 5,000",
-            "≤",
-            1.1,
             stream["MB"][-1:] / stream["MB"][0],
         ),
-        ("Peak resident memory of a CIFAR-100 worker, GB", "<", 1.2, [raw["worker_mb"] / 1024]),
-        ("Reading 50,000 images over 5,000, in time", "≤", 12, [many[0] / few[0]]),
-        ("… memory taken, over their pixels at 64 × 64", "≤", 1.2, [many[1] / pixels]),
-        ("cl-core --help, seconds", "<", 0.5, np.array(raw["help_ms"]) / 1000),
+        ("Peak resident memory of a CIFAR-100 worker, GB", [raw["worker_mb"] / 1024]),
+        ("Reading 50,000 images over 5,000, in time", [many[0] / few[0]]),
+        ("… memory taken, over their pixels at 64 × 64", [many[1] / pixels]),
+        ("cl-core --help, seconds", np.array(raw["help_ms"]) / 1000),
     ]
-    targets = [
-        [
-            name,
-            spread(values) if len(values) > 1 else f"{values[0]:.2f}",
-            f"{sign} {target}",
-            "met" if (np.median(values) >= target) == (sign == "≥") else "missed",
-        ]
-        for name, sign, target, values in ratios
+    measured = [
+        [name, spread(values) if len(values) > 1 else f"{values[0]:.2f}"] for name, values in ratios
     ]
     gains = [
         [what, spread(choice[without] / choice[without.partition(",")[0]])]
@@ -114,7 +100,7 @@ def markdown(raw: dict[str, Any]) -> str:
     )
     tables = [
         (caption, ["Set-up", "Steps a second", "ms a step", "Share of peak"], speeds, study),
-        ("", ["Ratio", "Measured", "Target", ""], targets, ""),
+        ("", ["Ratio", "Measured"], measured, ""),
         ("", ["Optimisation", "Time without it, over time with it"], gains, ""),
     ]
     return "\n".join(

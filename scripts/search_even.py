@@ -6,8 +6,8 @@ One ER run on each CIFAR set, with a tenth of the training set held out and a se
 result uses, saves what a correction would see at each step. That takes about twenty minutes a
 dataset, and is kept in build/even/. Any number of output layers are then scored on it in seconds.
 
-The rule: of the candidates that meet every target on both datasets, take the one with the highest
-mean anytime accuracy.
+The rule: of the candidates that meet the four conditions in `search` on both datasets, take the
+one with the highest mean anytime accuracy.
 """
 
 from dataclasses import dataclass, field
@@ -119,7 +119,7 @@ def summary(scores: pd.DataFrame) -> pd.DataFrame:
 
 
 def search(dataset: str) -> pd.DataFrame:
-    """Every candidate's scores on one dataset, and whether it meets the targets there."""
+    """Every candidate's scores on one dataset, and whether it meets the conditions there."""
     path = workspace() / "build" / "even" / f"{dataset}.pt"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -30,7 +30,7 @@ NETWORKS = {
     "vit": "timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k",
     "resnet": "timm/resnet18.a1_in1k",
 }
-#: Side, optimiser and rate. The first of each is what release 045c49f did by default.
+#: Side, optimiser and rate. The first of each is the baseline, with the study's own SGD.
 GRIDS = {
     "frozen": [(32, "sgd", 0.1)]
     + [(side, "sgd", lr) for side in (112, 224) for lr in (0.3, 0.1, 0.03, 0.01, 0.003, 0.001)],
