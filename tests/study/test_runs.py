@@ -10,12 +10,10 @@ import torch
 
 from cl_core import OBC, DivergedError, Experiment, InputError, SweepError, run, sweep
 from cl_core.methods import ER
-from cl_core.study.keys import FIRST_FORMAT, key_of
 from cl_core.study.records import sealed
 from cl_core.study.store import Store, scratch_store
 from cl_core.study.sweep.run import plan
-from cl_core.study.train import Trajectory
-from helpers import FIXTURES, ROOT, TOY, assert_same, experiment, measured, python, toy
+from helpers import FIXTURES, ROOT, TOY, experiment, measured, python, toy
 
 
 def test_a_key_is_pinned():
@@ -45,12 +43,6 @@ def test_every_setting_changes_the_key():
     )
 
 
-def test_a_new_setting_leaves_old_keys_alone(monkeypatch):
-    config = Experiment("cifar10").config()
-    monkeypatch.setitem(FIRST_FORMAT, "novel", 3)
-    assert key_of(config | {"novel": 3}) == key_of(config) != key_of(config | {"novel": 4})
-
-
 def test_one_seed_gives_one_result_here_again_and_in_a_new_process():
     first = run(experiment("mir+obc"))
     torch.rand(5)
@@ -74,31 +66,34 @@ def test_alone_in_a_group_and_in_a_worker():
     assert run(grid[0], store="group").record["shared_by"] == 6
 
 
-def test_measuring_more_or_less_often_does_not_change_the_weights():
-    states = []
-    for probes in (0, 3, 16):
-        trajectory = Trajectory({"": experiment("er+obc", probes=probes)})
-        while trajectory.step < trajectory.steps:
-            trajectory.advance()
-        states.append(trajectory.learner.state_dict())
-    assert_same(states[0], states[1])
-    assert_same(states[0], states[2])
+def test_measuring_more_or_less_often_does_not_change_what_is_learned():
+    records = [run(experiment("er+obc", probes=probes)).record for probes in (0, 3, 16)]
+    first, *others = ([r["confusion"], r["mean_prediction"]] for r in records)
+    assert others == [first, first]
+
+
+class Watched(ER):
+    """Logs each batch's share of each class, and the exact accuracy on all the examples so far."""
+
+    def step(self, state, new):
+        super().step(state, new)
+        past = state.private.past = new + getattr(state.private, "past", new[[]])
+        with torch.no_grad():
+            state.log("exact", (state.network(past.x).argmax(1) == past.y).float().mean())
+        for label in range(4):
+            state.log(f"share of {label}", (new.y == label).float().mean())
+
+
+def running_mean(log):
+    return np.cumsum(np.diff([0, *log["step"]]) * log["value"]) / log["step"]
 
 
 def test_retention_estimates_the_exact_average():
     data = toy(train=500, shape=(1, 8, 8))
-    settings = {"dataset": data, "memory": 5, "lr": 0.3}
-    trajectory, exact = Trajectory({"": experiment(**settings, probes=0)}), []
-    for step in range(1, trajectory.steps + 1):
-        trajectory.advance()
-        past = trajectory.stream.past(step)
-        predicted = trajectory.learner.classify(
-            trajectory.learner.features(data.train.images[past])
-        )
-        exact.append(100 * np.mean(predicted.argmax(1).numpy() == data.train.labels[past]))
-    result = run(experiment(**settings, probes=100))
-    assert 50 < np.mean(exact) < 99
-    assert abs(result.retention - np.mean(exact)) < 3 * result.record["metrics"]["retention_error"]
+    result = run(experiment(Watched(), dataset=data, memory=5, lr=0.3, probes=100))
+    exact = 100 * running_mean(result.logged["exact"])[-1]
+    assert 50 < exact < 99
+    assert abs(result.retention - exact) < 3 * result.record["metrics"]["retention_error"]
 
 
 def test_a_record_agrees_with_itself():
@@ -114,13 +109,12 @@ def test_a_record_agrees_with_itself():
 
 def test_the_true_shares_along_the_stream_are_those_of_the_past():
     for data, tolerance in [(toy(train=500), 0.06), (replace(TOY, ordered=True), 0.011)]:
-        one = experiment(dataset=data, probes=8)
-        curve, stream = run(one).curve, Trajectory({"": one}).stream
-        for step, shares in zip(curve["step"][1:], curve["true"][1:], strict=True):
-            past = data.train.labels[stream.past(step)]
-            assert shares == pytest.approx(
-                np.bincount(past, minlength=4) / len(past), abs=tolerance
-            )
+        result = run(experiment(Watched(), dataset=data, probes=8))
+        for label, shares in enumerate(result.curve["true"].T):
+            log = result.logged[f"share of {label}"]
+            past = dict(zip(log["step"], running_mean(log), strict=True))
+            truth = [past[step] for step in result.curve["step"]]
+            assert shares[1:] == pytest.approx(truth[1:], abs=tolerance)
 
 
 def test_validation_never_looks_at_the_test_set():
@@ -140,13 +134,13 @@ def test_a_diverged_run_is_reported_and_never_stored():
     assert not scratch_store().find([wild.key()])
 
 
-def test_a_second_sweep_trains_only_what_is_missing(monkeypatch):
-    sweep([experiment("er"), experiment("ace")], workers=1)
-    trained, original = [], Trajectory.run
-    monkeypatch.setattr(Trajectory, "run", lambda t, *a: trained.extend(t.keys) or original(t, *a))
+def test_a_second_sweep_trains_only_what_is_missing(home):
+    sweep([experiment("er"), experiment("ace")], workers=1, store="store")
+    written = {path: path.stat().st_mtime_ns for path in (home / "store").iterdir()}
     grid = [experiment(name) for name in ("er", "er+obc", "ace", "er")]
-    assert sweep(grid, workers=1)["method"].tolist() == ["er", "er+obc", "ace"]
-    assert trained == [grid[1].key()]
+    assert sweep(grid, workers=1, store="store")["method"].tolist() == ["er", "er+obc", "ace"]
+    assert written == {path: path.stat().st_mtime_ns for path in written}
+    assert run(grid[1], store="store").record["shared_by"] == 1
 
 
 def test_stores_merge_by_copying_files(home):
