@@ -180,4 +180,5 @@ def _what_the_baseline_lacks(design: Design, row: _Row) -> str:
     """How the `row` differs from the nearest run of the baseline."""
     controls = design.frame[design.frame["method"] == design.baseline].to_dict("records")
     gaps = ([f"{k} {v}" for k, v in row.names.items() if run[k] != v] for run in controls)
-    return " and ".join(min(gaps, key=len)) or "one of its seeds"
+    nearest: list[str] = min(gaps, key=len)
+    return " and ".join(nearest) or "one of its seeds"
