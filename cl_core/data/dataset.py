@@ -31,8 +31,8 @@ class Split:
     def digests(self) -> list[bytes]:
         """For each example, its label followed by a hash of its pixels."""
         return [
-            int(label).to_bytes(4, "big") + hashlib.sha256(image.tobytes()).digest()[:16]
-            for image, label in zip(self.images, self.labels, strict=True)
+            label.to_bytes(4, "big") + hashlib.sha256(image.tobytes()).digest()[:16]
+            for image, label in zip(self.images, self.labels.tolist(), strict=True)
         ]
 
 
@@ -163,6 +163,8 @@ def permute(rows: np.ndarray, order: list[int]) -> None:
     """`rows[:] = rows[order]`, cycle by cycle, since a second tinyImageNet would take 1.2 GB."""
     done = [False] * len(order)
     for start in range(len(order)):
+        if done[start]:
+            continue
         first, at = rows[start].copy(), start
         while not done[at]:
             done[at] = True

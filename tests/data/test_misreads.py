@@ -75,8 +75,9 @@ def test_masks_are_counted_and_can_be_excluded(home, capsys):
 @pytest.mark.parametrize(
     ("extra", "cause"),
     [
-        ('set/a/0.png,a,train,"blurry\nset/a/1.png,a,train,', "quote before line 13"),
+        ('set/a/0.png,a,train,"blurry\nset/a/1.png,a,train,', "line 12: a quote is not closed"),
         ("set/a/0.png,a,test,", "lines 2 and 12 list one file for training and for testing"),
+        ('set/a/0.png,a,train,"5\nset/a/1.png,a,train,6"', "line 12: a quote is not closed"),
         ("set/a/0.png,b,train,", "under two labels"),
     ],
 )
@@ -89,12 +90,14 @@ def test_a_manifest_that_contradicts_itself_is_refused(extra, cause, home):
 
 @pytest.mark.parametrize(
     ("encoding", "names"),
-    [("shift_jis", ["犬", "猫"]), ("cp1251", ["кошка", "собака"]), ("utf-16-le", ["é", "ü"])],
+    [("shift_jis", ["犬", "猫"]), ("cp1251", ["кошка", "собака"]), ("utf-16", ["é", "ü"])],
 )
 def test_an_encoding_can_be_named(encoding, names, home, capsys):
     rows = [f"set/{p},{names[c == 'b']}" for p, c in write_photos(home / "set", "ab", 5)]
     (home / "list.csv").write_text("\n".join(["path,label", *rows]), encoding)
-    assert read("list.csv", encoding=None if "utf" in encoding else encoding).classes == names
+    with pytest.raises(InputError, match=r"not text in UTF-8.*--encoding"):
+        read("list.csv")
+    assert read("list.csv", encoding=encoding).classes == names
     assert names[0] in capsys.readouterr().err
 
 
@@ -131,13 +134,6 @@ def test_other_files_are_refused_with_the_way_out(name, way_out, home):
     (home / name).touch()
     with pytest.raises(InputError, match=way_out):
         read(name)
-
-
-def test_wide_pixels_are_never_turned_black(home):
-    write_photos(home / "set", "ab", 2)
-    Image.fromarray(np.full((8, 8), 200, "i4")).save(home / "set" / "a" / "wide.tif")
-    with pytest.raises(InputError, match="8 or 16 bits"):
-        read("set")
 
 
 def test_a_run_that_ends_near_chance_says_so(recwarn):

@@ -13,7 +13,6 @@ from PIL import Image
 
 from cl_core import Experiment, InputError, cli
 from cl_core.data import read
-from cl_core.data.own import images as image_files
 from cl_core.study.train import Trajectory
 from helpers import TOY, write_photos
 
@@ -129,12 +128,12 @@ def test_empty_and_unknown_classes_are_reported(home):
         read("a")
 
 
-def test_limits_are_applied_before_any_image_is_opened(rows, home, monkeypatch):
-    monkeypatch.setattr(image_files, "decode_all", None)
+def test_limits_are_applied_before_any_image_is_opened(rows, home):
+    (home / "photos/7/empty.png").touch()
     with pytest.raises(InputError, match="limit is 16 GB"):
         read("photos", size=20_000)
     (home / "many.csv").write_text(
-        "path,label\n" + "".join(f"x,{n}\n" for n in range(1001)), "utf-8"
+        "path,label\n" + "".join(f"x{n}.png,{n}\n" for n in range(1001)), "utf-8"
     )
     with pytest.raises(InputError, match="limit is 1,000"):
         read("many.csv")
@@ -160,8 +159,8 @@ def table(rows, header="path,label", separator=","):
         lambda r: table(r).encode(),
         lambda r: table(r).encode("utf-8-sig"),
         lambda r: table(r).replace("NA\n", "NA\0\n", 3).encode(),
-        lambda r: table(r, separator=";").replace("\n", "\r\n").encode("cp1252"),
-        lambda r: table(r, separator="\t").encode("utf-16"),
+        lambda r: table(r, separator=";").replace("\n", "\r\n").encode(),
+        lambda r: table(r, separator="\t").encode(),
         lambda r: table(r).replace("\n", "\r").encode(),
         lambda r: (
             table(r).replace("/", "\\").replace("photos", "Photos").replace("png", "PNG").encode()
@@ -182,13 +181,13 @@ def test_a_real_csv_gives_the_clean_result(save, rows, clean, home):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("a.png,cat\n", "needs a header"),
+        ("path,colour,kind\na.png,red,cat\n", "needs a header"),
         ("path,class,category\na.png,cat,pet\n", "class and category could each"),
         ("path,label\na.png,cat\nb.png,\n", "line 3: the label is empty"),
         ("path,label\na.png,cat, large\n", "line 2: it has more cells"),
         ("path,label,split\na.png,cat,tset\n", "'tset'"),
         ("path,label\na.png,cat\nb.png,dog\n", "a.png: No such file"),
-        ("path,label\n", "at least two classes"),
+        ("path,label\n", "labels below it"),
     ],
 )
 def test_an_ambiguous_csv_is_refused(text, cause, home):

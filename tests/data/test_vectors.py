@@ -1,12 +1,16 @@
 """Tables of numbers, and items as Hugging Face's datasets have them."""
 
 import io
+from collections import UserList
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from PIL import Image
+from torch.utils.data import TensorDataset
 
 from cl_core import InputError
 from cl_core.data import read
@@ -34,10 +38,11 @@ FORMS = {
     "a frame and a series": lambda: (FRAME[["a", "b", "c"]], FRAME["label"]),
     "a frame": lambda: FRAME,
     "a frame with categories": lambda: FRAME.astype({"label": "category"}).assign(id=range(30)),
+    "a frame with one-hot labels": lambda: pd.get_dummies(FRAME),
     "csv": saved,
     "with its index": lambda: saved(index=True),
-    "with decimal commas": lambda: saved(sep=";", decimal=",", encoding="cp1252"),
-    "utf-16 with tabs": lambda: saved(sep="\t", encoding="utf-16"),
+    "with decimal commas": lambda: saved(sep=";", decimal=","),
+    "with tabs": lambda: saved(sep="\t"),
     "with a mark and quotes": lambda: saved(encoding="utf-8-sig", quoting=1),
     "with a title and empty cells": titled,
     "dictionaries": lambda: [
@@ -65,7 +70,7 @@ def test_a_table_has_splits_groups_and_an_order(capsys):
     [
         (FRAME.assign(b=[*X[:29, 1], np.nan]), r"(row 29|line 31): b is '', and no finite"),
         (FRAME.assign(colour="red"), "colour is 'red'"),
-        (FRAME.assign(b="1,234.5"), "b is '1,234.5'"),
+        (FRAME.assign(b="1,23.5"), "b is '1,23.5'"),
         (FRAME.assign(label=[None, *Y[1:]]), "the label is empty"),
         (FRAME.drop(columns="label"), "column 'label'"),
         (FRAME.assign(split="later"), "'later' is not train"),
@@ -102,3 +107,101 @@ def test_pictures_in_items_and_in_frames_are_the_same_dataset_as_in_a_folder(hom
     assert len(split.test.labels) == 20 and split.classes == plain.classes
     with pytest.raises(InputError, match="has \\['image', 'kind'\\]"):
         read([{"image": io.BytesIO(), "kind": 0}] * 3)
+
+
+def test_hugging_faces_unlabelled_rows_and_columns(home):
+    pictures = [Image.open(f"photos/{path}") for path, _ in write_photos(home / "photos")]
+    rows = [{"image": picture, "label": n // 10} for n, picture in enumerate(pictures)]
+    secret = Hub({"image": picture, "label": -1} for picture in pictures[:5])
+    plain = read("photos").fingerprint
+    assert read(Hub(rows + secret)).fingerprint == plain
+    assert read({"train": Hub(rows), "test": secret}).fingerprint == plain
+    split = read({"train": Hub(rows[::2]), "test": secret, "validation": Hub(rows[1::2])})
+    assert len(split.test.labels) == 20
+    assert read((UserList(pictures), UserList(np.arange(40) // 10))).fingerprint == plain
+    assert set(read((X, [-1, 1] * 15)).classes) == {"-1", "1"}
+
+
+def test_a_class_with_synonyms_goes_by_the_first():
+    animals = TensorDataset(torch.tensor(X), torch.arange(30) % 3)
+    animals.classes = [("ant", "emmet"), ("bee",), ("cat", "puss")]
+    assert read(animals).classes == ["ant", "bee", "cat"]
+
+
+def read_rows(text, **options):
+    """The features of a table whose rows are all for training, in their order."""
+    header, *rows = text.split("\n")
+    sign = next(sign for sign in ";\t," if sign in header)
+    rows = [f"{row}{sign}{n % 2}{sign}train" for n, row in enumerate(rows)]
+    lines = [f"{header}{sign}label{sign}split", *rows, rows[0].replace("train", "test")]
+    Path("table.csv").write_text("\n".join(lines), "utf-8")
+    with pytest.warns(UserWarning, match="no test example"):
+        return read("table.csv", keep_order=True, **options).train.images.tolist()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a;b\n0,5;950\n1;2.622",
+        "a;b\n0.5;950\n1;2,622",
+        'a,b\n0.5,950\n1,"2,622"',
+        'a,b\n"0,5",950\n1,"2.622,0"',
+        "a\tb\n0,5\t950,00\n1\t2\u202f622,00",
+        "a;b\n5E-1;950\n1;2'622",
+    ],
+)
+def test_a_tables_own_numbers_settle_its_thousands(text):
+    assert read_rows(text) == [[0.5, 950], [1, 2622]]
+
+
+def test_thousands_that_could_be_fractions_are_asked_about():
+    Path("table.csv").write_text("a;grams;label\n1;950;x\n2;2.625;y", "utf-8")
+    with pytest.raises(InputError, match=r"grams.*--decimal"):
+        read("table.csv")
+    assert read_rows("a;b\n1;950\n2;2.625", decimal=",") == [[1, 950], [2, 2625]]
+    assert read_rows("a;b\n1;950\n2;2.625", decimal=".") == [[1, 950], [2, 2.625]]
+    assert read_rows("a;b\n1;1.000.000\n2;2.625") == [[1, 1e6], [2, 2625]]
+    assert read_rows('a,b\n1,950\n2,"2,625"') == [[1, 950], [2, 2625]]
+
+
+def test_remarks_can_be_left_out():
+    FRAME.assign(Remarks='wet, "very"\nso', site="x").to_csv("table.csv", index=False)
+    with pytest.raises(InputError, match="exclude='Remarks'"):
+        read("table.csv")
+    assert read("table.csv", exclude="remarks, site").fingerprint == read((X, Y)).fingerprint
+
+
+@pytest.mark.parametrize("separator", ",;\t ")
+@pytest.mark.parametrize("header", [False, True])
+def test_a_column_is_named_by_its_position_and_no_row_is_lost(separator, header):
+    y = np.arange(30) % 2 * 2 - 1
+    frame = pd.DataFrame(X).assign(y=y).set_axis(range(4), axis=1)
+    frame.to_csv("table.csv", sep=separator, header=header, index=False)
+    found = [read(s, label_column=c) for s in ("table.csv", frame) for c in ("-1", 3)]
+    assert {data.fingerprint for data in found} == {read((X, y)).fingerprint}
+    with pytest.raises(InputError, match="position, such as -1"):
+        read("table.csv")
+
+
+@pytest.mark.parametrize("span", [60, 86_400, 3e7])
+def test_timestamps_keep_their_seconds(span):
+    times = 1.7e9 + np.linspace(0, span, 30).round()
+    x, text = np.c_[X, times], pd.to_datetime(times, unit="s")
+    FRAME.assign(time=times).to_csv("seconds.csv", index=False)
+    FRAME.assign(time=text).to_csv("dates.csv", index=False)
+    for source in [
+        (x, Y),
+        list(zip(x, Y, strict=True)),
+        "seconds.csv",
+        "dates.csv",
+        FRAME.assign(time=text),
+    ]:
+        data = read(source)
+        assert sorted([*data.train.images[:, 3], *data.test.images[:, 3]]) == times.tolist()
+
+
+def test_other_tables_stay_in_float32():
+    rng = np.random.default_rng(0)
+    shares = rng.dirichlet([1, 1, 1], 30)
+    x = np.c_[X, rng.lognormal(18, 2, 30), rng.normal(1013, 5, 30), shares.sum(1), [0.1] * 30]
+    assert read((x, Y)).train.images.dtype == np.float32

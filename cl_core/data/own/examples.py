@@ -3,18 +3,35 @@
 import re
 import unicodedata
 import warnings
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from cl_core._internal.errors import InputError
-from cl_core._internal.seeding import generator
-from cl_core.data.dataset import MAX_CLASSES, Dataset, Split, permute
+from cl_core.data.dataset import MAX_CLASSES, Dataset, Split, fingerprint, permute
+from cl_core.data.own.framing import Framing
+from cl_core.data.own.splits import clips, hold_out
 
-TRAIN_WORDS = ("train", "training")
-TEST_WORDS = ("test", "testing", "val", "valid", "validation", "eval", "dev", "holdout")
+
+@dataclass
+class Reading:
+    """The options of one call of `read`, and what the readers have to tell its user."""
+
+    size: Framing
+    test_share: float
+    split_seed: int
+    keep_order: bool
+    columns: dict[str, str]  #: the column that the user named for each role
+    encoding: str | None
+    decimal: str | None
+    exclude: str | None
+    notes: list[str] = field(default_factory=list)
+
+    def refuse_unused(self, *roles: str) -> None:
+        """For a source that is no table and no folder, and has no column for these `roles`."""
+        if self.encoding or self.decimal or self.exclude or self.columns.keys() & roles:
+            raise InputError("Only a table or a folder has columns, an encoding or paths to name.")
 
 
 @dataclass
@@ -38,9 +55,23 @@ def clean(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\0", "").strip()
 
 
-def tested_words(splits: Iterable[str]) -> tuple[str, ...]:
-    """Which names of `splits` mark the test set. `val` does only where there is no `test`."""
-    return TEST_WORDS[:2] if set(splits) & set(TEST_WORDS[:2]) else TEST_WORDS
+def label_text(value: object) -> str:
+    """A label as the name of its class. Of a tuple of synonyms, that is the first."""
+    value = value[0] if isinstance(value, tuple) and value and isinstance(value[0], str) else value
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if not isinstance(value, str | int):
+        raise InputError(f"A label must be text or a whole number, not {value!r}.")
+    return clean(str(value))
+
+
+def numbers_in(labels: list[str]) -> dict[str, int] | None:
+    """The labels as numbers, if that is what they all are."""
+    are_numbers = all(label.isdecimal() and str(int(label)) == label for label in set(labels))
+    return {label: int(label) for label in set(labels)} if are_numbers else None
 
 
 def listing(names: Iterable[object], most: int = 20) -> str:
@@ -69,11 +100,11 @@ def check_classes(name: str, labels: list[str], is_test: Sequence[bool | None]) 
     return sorted(trained, key=natural)
 
 
-def assemble(name: str, found: Examples, share: float, seed: int, keep_order: bool) -> Dataset:
+def assemble(name: str, found: Examples, how: Reading) -> Dataset:
     """Sort by content, so that file names play no part, and split. The pixels are not copied."""
     classes = check_classes(name, found.labels, found.is_test)
     if len({label.casefold() for label in classes}) < len(classes):
-        warnings.warn(f"Some classes of {name} differ only in letter case.", stacklevel=4)
+        warnings.warn(f"Some classes of {name} differ only in letter case.", stacklevel=3)
     columns = {label: column for column, label in enumerate(classes)}
     labels = np.array([columns[label] for label in found.labels], np.int64)
     digests = Split(found.images, labels).digests()
@@ -87,19 +118,33 @@ def assemble(name: str, found: Examples, share: float, seed: int, keep_order: bo
     else:
         # Without groups, identical examples still stay on one side of the split.
         groups: Sequence[object] = found.groups if grouped else digests
-        is_test = _choose_test(labels, by_content, groups, share, seed)
+        if not grouped and not how.keep_order and found.images.ndim == 4:
+            groups = clips(found.images, digests)
+            if grouped := groups != digests:
+                how.notes.append(f"Near copies form {len(set(groups)):,} groups, each on one side.")
+        share, seed = how.test_share, how.split_seed
+        is_test = hold_out(labels.tolist(), by_content.tolist(), groups, share, seed)
     if not is_test.any():
         unit = "groups" if grouped else "different images"
         raise InputError(f"{name} cannot spare a test set: a class needs at least two {unit}.")
     if untested := [classes[c] for c in np.setdiff1d(labels, labels[is_test])]:
-        warnings.warn(f"These classes have no test example:{listing(untested)}", stacklevel=4)
-    train = np.flatnonzero(~is_test) if keep_order else by_content[~is_test[by_content]]
-    order = np.concatenate([train, by_content[is_test[by_content]]])
+        warnings.warn(f"These classes have no test example:{listing(untested)}", stacklevel=3)
+    train = np.flatnonzero(~is_test) if how.keep_order else by_content[~is_test[by_content]]
+    test = by_content[is_test[by_content]]
+    order = np.concatenate([train, test])
     permute(found.images, order.tolist())
     parts = slice(len(train)), slice(len(train), None)
     first, second = (Split(found.images[part], labels[order][part]) for part in parts)
     numbers = [found.numbers[label] for label in classes] if found.numbers else None
-    return Dataset(name, classes, first, second, bool(keep_order), grouped, numbers)
+    data = Dataset(name, classes, first, second, bool(how.keep_order), grouped, numbers)
+    trained, tested = ([digests[row] for row in rows.tolist()] for rows in (train, test))
+    data.derived()["fingerprint"] = fingerprint(trained, tested)
+    pixels = [{digest[4:] for digest in part} for part in (trained, tested)]
+    if leaked := len(pixels[0] & pixels[1]):
+        how.notes.append(f"{leaked:,} test examples are in the training set too.")
+    if torn := len(set(digests)) - len(pixels[0] | pixels[1]):
+        how.notes.append(f"{torn:,} examples occur under more than one label.")
+    return data
 
 
 def summary(data: Dataset, has_own_split: bool, notes: Sequence[str]) -> str:
@@ -117,29 +162,4 @@ def summary(data: Dataset, has_own_split: bool, notes: Sequence[str]) -> str:
         f"test examples ({split}), each {images.dtype} {images.shape[1:]}.",
         f"Training + test: {', '.join(counts[:20])}{more}.",
     ]
-    pixels = [{(d[4:], d[:4]) for d in part.digests()} for part in (data.train, data.test)]
-    if leaked := {p for p, _ in pixels[0]} & {p for p, _ in pixels[1]}:
-        lines.append(f"{len(leaked):,} test examples are in the training set too.")
-    if torn := len(both := pixels[0] | pixels[1]) - len({p for p, _ in both}):
-        lines.append(f"{torn:,} examples occur under more than one label.")
     return "\n  ".join([*lines, *notes])
-
-
-def _choose_test(
-    labels: np.ndarray, order: np.ndarray, groups: Sequence[object], share: float, seed: int
-) -> np.ndarray:
-    """Take whole groups at random while their classes lack test examples and can spare them."""
-    members: dict[object, list[int]] = defaultdict(list)
-    for row in order.tolist():
-        members[groups[row]].append(row)
-    total = np.bincount(labels)
-    quota, taken = np.maximum(1, (share * total).round()), np.zeros_like(total)
-    is_test, candidates = np.zeros(len(labels), bool), list(members.values())
-    for index in generator(seed, "test split").permutation(len(candidates)):
-        rows = candidates[index]
-        present, counts = np.unique(labels[rows], return_counts=True)
-        wanted = counts[taken[present] < quota[present]].sum() * 2 >= len(rows)
-        if wanted and (taken[present] + counts < total[present]).all():
-            is_test[rows] = True
-            taken[present] += counts
-    return is_test

@@ -8,40 +8,61 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cl_core._internal.errors import InputError
-from cl_core.data.own.examples import TEST_WORDS, TRAIN_WORDS, clean, listing
+from cl_core.data.own.examples import clean, listing
 from cl_core.data.own.images import SUFFIXES, Entry, is_excluded
+from cl_core.data.own.splits import TEST_WORDS, TRAIN_WORDS, words_of
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".jsonl")
 _LITTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"}
 _LITTER |= {"thumbs.db", "desktop.ini"}
+_STORE = re.compile("image|img|photo|jpe?g|png|data|part|batch|fold")
 
 
 @dataclass(eq=False)
-class _Folder:
+class Folder:
+    """What a folder holds, without hidden files and what is excluded."""
+
     path: Path
+    tables: list[Path] = field(default_factory=list)
     images: list[str] = field(default_factory=list)
-    inner: list["_Folder"] = field(default_factory=list)
+    inner: list["Folder"] = field(default_factory=list)
 
     def every_image(self) -> list[str]:
         return [*self.images, *(path for folder in self.inner for path in folder.every_image())]
+
+    def down_to(self, depth: int) -> list["Folder"]:
+        inner = self.inner if len(self.path.parts) < depth else []
+        return [self, *(found for folder in inner for found in folder.down_to(depth))]
 
     def names(self) -> set[str]:
         return {clean(folder.path.name) for folder in self.inner}
 
     def rank(self, words: tuple[str, ...]) -> int | None:
         """Where the first of `words` that is a word of its name stands, as in `seg_train`."""
-        own = re.findall(r"[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", self.path.name).casefold())
+        own = words_of(self.path.name)
         return next((place for place, word in enumerate(words) if word in own), None)
 
 
-def list_folder(
-    root: Path, exclude: str | None = None, notes: list[str] | None = None
-) -> list[Entry]:
-    """Every image below `root`, with its class and its split. `notes` is told what was left out."""
-    notes, passed_over = [] if notes is None else notes, dict[str, list[Path]]()
-    top = whole = _walk(root, (), exclude, passed_over, root)
+def layout(whole: Folder) -> list[Folder]:
+    """The folder that holds the training classes, and any that holds the test classes."""
+    top = whole
     while len(top.inner) == 1 and top.inner[0].inner and not _splits(top):
         top = top.inner[0]  # as when an archive unpacks into a folder of its own
-    train, *test = _splits(top) or [top]
+    return _splits(top) or [top]
+
+
+def only_store(names: list[str]) -> bool:
+    """Whether folders of these `names` may just store images, as `train` and `part_1` do."""
+    plain, splits = {name.casefold() for name in names}, {*TRAIN_WORDS, *TEST_WORDS}
+    if len(names) < 2 or (plain & {*TRAIN_WORDS} and plain & {*TEST_WORDS}):
+        return True
+    are_alike = len({frozenset(words_of(name)) - splits for name in names}) == 1
+    return are_alike and any(word in splits or _STORE.match(word) for word in words_of(names[0]))
+
+
+def list_classes(whole: Folder, notes: list[str]) -> list[Entry]:
+    """Every image, with its class and its split. `notes` is told what was left out."""
+    root, (train, *test) = whole.path, layout(whole)
     entries = _classes(train, False if test else None)
     entries += [entry for folder in test for entry in _classes(folder, True)]
 
@@ -51,10 +72,8 @@ def list_folder(
         counts = [f"{count:,} in {root.joinpath(*place)}" for place, count in places.items()]
         warnings.warn(
             f"These images are in no class or split in use, and are left out:{listing(counts)}",
-            stacklevel=4,
+            stacklevel=5,
         )
-    for why, paths in passed_over.items():
-        notes.append(f"Left out {len(paths):,} {why}, such as {paths[0].relative_to(root)}.")
     if below := _below_the_classes(train):
         notes.append(f"Images in folders within the classes: {below}. `exclude` leaves some out.")
     inner = [folder.names() for folder in train.inner]
@@ -62,12 +81,12 @@ def list_folder(
         warnings.warn(
             f"The classes are read as {sorted(train.names())[:5]}, and each has the folders "
             f"{sorted(inner[0])[:5]}. If those are classes, name the outer ones train and test.",
-            stacklevel=4,
+            stacklevel=5,
         )
     return entries
 
 
-def _splits(top: _Folder) -> list[_Folder]:
+def _splits(top: Folder) -> list[Folder]:
     """The training folder and any test folder, or nothing if `top` holds the classes itself."""
     trains = [f for f in top.inner if f.inner and f.rank(TRAIN_WORDS) is not None]
     trains = [f for f in trains if f.path.name.casefold() in TRAIN_WORDS] or trains
@@ -88,7 +107,7 @@ def _splits(top: _Folder) -> list[_Folder]:
     return [trains[0], *labelled[:1]]
 
 
-def _classes(top: _Folder, is_test: bool | None) -> list[Entry]:
+def _classes(top: Folder, is_test: bool | None) -> list[Entry]:
     if not top.inner:
         raise InputError(f"{top.path} should hold a folder of images for each class, and has none.")
     if not is_test and (empty := [f.path for f in top.inner if not f.every_image()]):
@@ -96,7 +115,7 @@ def _classes(top: _Folder, is_test: bool | None) -> list[Entry]:
     return [Entry(path, clean(f.path.name), is_test) for f in top.inner for path in f.every_image()]
 
 
-def _below_the_classes(top: _Folder) -> str:
+def _below_the_classes(top: Folder) -> str:
     """How many images lie in folders of each name, which shows up masks and thumbnails."""
     counts = Counter(
         re.sub(r"\d+", "#", Path(path).parent.name)
@@ -107,14 +126,23 @@ def _below_the_classes(top: _Folder) -> str:
     return ", ".join(f"{count:,} in {name}/" for name, count in counts.most_common(10))
 
 
+def walk(root: Path, exclude: str | None, notes: list[str]) -> Folder:
+    """All that lies below `root`. `notes` is told what was passed over."""
+    passed_over: dict[str, list[Path]] = {}
+    whole = _walk(root, (), exclude, passed_over, root)
+    for why, paths in passed_over.items():
+        notes.append(f"Left out {len(paths):,} {why}, such as {paths[0].relative_to(root)}.")
+    return whole
+
+
 def _walk(
     path: Path,
     above: tuple[Path, ...],
     exclude: str | None,
     passed_over: dict[str, list[Path]],
     root: Path,
-) -> _Folder:
-    folder, above = _Folder(path), (*above, path.resolve())
+) -> Folder:
+    folder, above = Folder(path), (*above, path.resolve())
     with os.scandir(path) as found:
         items = sorted((Path(item.path), item.is_symlink()) for item in found)
     for item, is_link in items:
@@ -128,6 +156,7 @@ def _walk(
         elif not item.is_dir():
             is_image = item.suffix.lower() in SUFFIXES
             folder.images += [str(item)] * is_image
+            folder.tables += [item] * (item.suffix.lower() in TABLE_SUFFIXES)
             why = None if is_image else "files whose names do not end as an image's"
         elif is_link and any(place.is_relative_to(item.resolve()) for place in above):
             why = "links that lead back up"

@@ -1,13 +1,14 @@
 """Image files of any size and colour mode, as RGB squares of bytes."""
 
 import os
+import re
 import warnings
 from fnmatch import fnmatch
 from pathlib import Path, PurePath
 from typing import BinaryIO, NamedTuple, TypeVar, cast
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 from torch import Tensor
 
 from cl_core._internal.errors import InputError
@@ -15,22 +16,16 @@ from cl_core._internal.progress import Progress
 from cl_core.data.own.examples import Examples, listing
 from cl_core.data.own.framing import Framing, as_framing
 
-MAX_PIXELS = 64_000_000
+MAX_PIXELS = 64_000_000  #: as decoded; a larger JPEG is decoded at a quarter of its side
+DEPTHS = (8, 10, 12, 14, 16)  #: the bits that cameras and scanners put into 16-bit pixels
 MAX_BYTES = 16 * 2**30
 #: Not every format that Pillow knows: opening an EPS file would run Ghostscript on it.
-FORMATS = [
-    "JPEG",
-    "PNG",
-    "BMP",
-    "GIF",
-    "TIFF",
-    "WEBP",
-    "PPM",
-    *["AVIF"] * (".avif" in Image.registered_extensions()),
-]
+FORMATS = ["JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM"]
+FORMATS += ["AVIF"] * (".avif" in Image.registered_extensions())
 #: Includes formats that we cannot read, so that those files are reported and not passed over.
 SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
 SUFFIXES |= {".ppm", ".pgm", ".pbm", ".heic", ".heif", ".avif", ".jxl", ".jp2", ".dcm", ".eps"}
+ENDING = f"(?:{'|'.join(map(re.escape, sorted(SUFFIXES)))})"  #: a pattern for any of them
 
 Batch = TypeVar("Batch", np.ndarray, Tensor)
 
@@ -79,54 +74,81 @@ def channels_first(x: Batch) -> Batch:
     return np.ascontiguousarray(x.transpose(0, 3, 1, 2))
 
 
+def to_bytes(pixels: np.ndarray, bits: int = 0) -> tuple[np.ndarray, int]:
+    """The top 8 of the `bits` of whole-number pixels. By default, of the fewest that hold them."""
+    brightest = int(pixels.max())
+    if pixels.min() < 0 or brightest >= 2 ** DEPTHS[-1]:
+        raise InputError("its whole-number pixels lie outside 0..65535, so scale them first")
+    bits = bits or next(depth for depth in DEPTHS if brightest < 2**depth)
+    return (pixels >> (bits - 8) if bits > 8 else pixels).astype(np.uint8, copy=False), bits
+
+
+def too_bright(depths: list[int]) -> list[tuple[int, int]]:
+    """The rows to read again, and at what depth, so that all wide pictures are scaled alike."""
+    deepest = max(depths, default=0)
+    return [(row, deepest) for row, bits in enumerate(depths) if 0 < bits < deepest]
+
+
 def square(image: Image.Image, size: int | Framing) -> np.ndarray:
     """Upright, on white where it is transparent, scaled and cropped to its centre, as CHW."""
     return np.asarray(as_framing(size).apply(upright(image))).transpose(2, 0, 1)
 
 
-def opened(path: str | os.PathLike | BinaryIO) -> Image.Image:
-    """The picture in a file, upright and in RGB."""
+def opened(path: str | os.PathLike | BinaryIO, bits: int = 0) -> Image.Image:
+    """The picture in a file, as `upright` gives it."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Pillow's remarks on odd metadata
             with Image.open(cast(str, path), formats=FORMATS) as image:
                 if image.width * image.height > MAX_PIXELS:
+                    image.draft(None, (image.width // 4, image.height // 4))
+                if image.width * image.height > MAX_PIXELS:
                     raise Image.DecompressionBombError
-                return upright(image)
+                return upright(image, bits)
     except Exception as error:  # decoders raise many kinds
-        raise InputError(f"{path}: {_cause(error)}") from None
+        raise InputError(f"{path}: {_cause(error, str(path))}") from None
 
 
-def upright(image: Image.Image) -> Image.Image:
-    """The picture as it is meant to be seen, in RGB, on white where it is transparent."""
-    is_wide_tiff = (image.format, image.mode) == ("TIFF", "I")
-    image = ImageOps.exif_transpose(image) or image
-    if is_wide_tiff and 0 < np.asarray(image).max() < 256:
-        raise ValueError("its 32-bit pixels have no known scale, so save it with 8 or 16 bits")
-    if image.mode.startswith("I"):  # `convert` would clip 16 bits at 255 instead of scaling them
-        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+def upright(image: Image.Image, bits: int = 0) -> Image.Image:
+    """The picture as it is meant to be seen, in RGB, on white where it is transparent.
+
+    Pixels wider than a byte are scaled by `to_bytes`, and `info["bits"]` then says from what.
+    """
+    is_cut = re.search(r"RGBA?;16[BLN]", str(getattr(image, "tile", "")))
+    image.load()
+    if is_cut and np.asarray(image)[..., :3].max() < 16:  # Pillow keeps only the top byte of these.
+        raise InputError("its 16-bit colours would be nearly black, so save it with 8 bits")
+    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        image = ImageOps.exif_transpose(image) or image
+    if image.mode.startswith("I"):  # `convert` would clip at 255 instead of scaling.
+        pixels, bits = to_bytes(np.asarray(image), bits)
+        image = Image.fromarray(pixels)
+        image.info["bits"] = bits
     elif image.mode == "F":
-        raise ValueError("its pixels are floats, whose scale is unknown")
+        raise InputError("its pixels are floats, whose scale is unknown")
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
-    return image.convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def decode_all(entries: list[Entry], size: int | Framing, skip_unreadable: bool) -> Examples:
+def decode_all(entries: list[Entry], size: Framing, skip_unreadable: bool) -> Examples:
     """Open every file, and report together all those that cannot be read."""
-    framing = as_framing(size)
-    images = np.empty((len(entries), 3, framing.size, framing.size), np.uint8)
+    images = np.empty((len(entries), 3, size.size, size.size), np.uint8)
     kept: list[Entry] = []
-    unreadable = []
+    depths, unreadable = [], []
     with Progress("Reading images", len(entries)) as progress:
         for done, entry in enumerate(entries):
             try:
-                images[len(kept)] = np.asarray(framing.apply(opened(entry.path))).transpose(2, 0, 1)
+                picture = opened(entry.path)
+                images[len(kept)] = np.asarray(size.apply(picture)).transpose(2, 0, 1)
                 kept.append(entry)
+                depths.append(picture.info.get("bits", 0))
             except InputError as error:
                 unreadable.append(str(error))
             progress.update(done + 1)
+    for row, deepest in too_bright(depths):
+        images[row] = square(opened(kept[row].path, deepest), size)
     if unreadable:
         report = f"{len(unreadable):,} image(s) cannot be read:{listing(unreadable, most=100)}"
         if not skip_unreadable:
@@ -141,9 +163,11 @@ def decode_all(entries: list[Entry], size: int | Framing, skip_unreadable: bool)
     return Examples(images[: len(kept)], list(labels), is_test, groups)
 
 
-def _cause(error: Exception) -> str:
+def _cause(error: Exception, path: str) -> str:
     if isinstance(error, Image.DecompressionBombError):
-        return f"it has more than the limit of {MAX_PIXELS // 10**6} million pixels"
-    if isinstance(error, Image.UnidentifiedImageError):
-        return f"it is damaged, or is none of {', '.join(FORMATS)}"
-    return getattr(error, "strerror", None) or str(error)
+        return f"it has more than the limit of {MAX_PIXELS // 10**6} million pixels (178 in a JPEG)"
+    if not isinstance(error, Image.UnidentifiedImageError):
+        return getattr(error, "strerror", None) or str(error)
+    if path.lower().endswith((".heic", ".heif")):
+        return "HEIC is not read. Replace it by a JPEG, as `magick mogrify -format jpg` makes one"
+    return f"it is damaged, or is none of {', '.join(FORMATS)}"

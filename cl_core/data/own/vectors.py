@@ -1,103 +1,104 @@
-"""A table of numbers with a column of labels, as a CSV file or a DataFrame. A row is an example."""
+"""A table of numbers with labels, in which a row is an example."""
 
-from collections.abc import Sequence
-from typing import Any
+import re
+from fnmatch import fnmatchcase
 
 import numpy as np
+import pandas as pd
 
 from cl_core._internal.errors import InputError
-from cl_core.data.own.arrays import label_text, numbers_in
-from cl_core.data.own.examples import TEST_WORDS, TRAIN_WORDS, Examples, tested_words
+from cl_core.data.own.arrays import as_examples
+from cl_core.data.own.examples import Examples, Reading, numbers_in
 from cl_core.data.own.images import check_total
-from cl_core.data.own.tables import columns_of, find_header, heading, names_for, plain_cell
+from cl_core.data.own.splits import own_split
+from cl_core.data.own.tables import NAMES, Table
 
-#: These only number the rows. In a sorted table they would give the label away.
-_COUNTERS = ("", "id", "index", "unnamed0", "rowid")
-
-
-def from_text(where: str, text: str, chosen: dict[str, str | None], notes: list[str]) -> Examples:
-    """The examples in the `text` of a CSV file. `chosen` has the headings that the user named."""
-    header, rows = find_header(where, text, names_for(chosen), ["label"], str)
-    rows = [(line, row) for line, row in rows if any(row) and row != header]
-    while not header[-1].strip() and not any(any(row[len(header) - 1 :]) for _, row in rows):
-        header = header[:-1]
-    for line, row in rows:
-        if len(row) < len(header) or any(row[len(header) :]):
-            raise InputError(f"{where}, line {line}: it does not have one cell for each column.")
-    columns = [[row[i] for _, row in rows] for i in range(len(header))]
-    return _examples(where, header, columns, [f"line {line}" for line, _ in rows], chosen, notes)
+_OTHER = {".": ",", ",": "."}
+_SPACES = " '’\u00a0\u202f"
+_ONE_HOT = re.compile(rf"(?i)(?:{'|'.join(NAMES['label'])})_(.+)")  #: as `get_dummies` names them
 
 
-def from_frame(frame: Any, chosen: dict[str, str | None], notes: list[str]) -> Examples:
-    """The examples in a DataFrame."""
-    columns = [frame.iloc[:, i] for i in range(frame.shape[1])]
-    columns = [c.astype(object).where(c.notna(), "").tolist() for c in columns]
-    places = [f"row {name}" for name in frame.index]
-    return _examples("The DataFrame", list(map(str, frame.columns)), columns, places, chosen, notes)
-
-
-def _examples(
-    where: str,
-    header: list[str],
-    columns: list[list[Any]],
-    places: list[str],
-    chosen: dict[str, str | None],
-    notes: list[str],
-) -> Examples:
-    names = {role: words for role, words in names_for(chosen).items() if role != "path"}
-    roles = columns_of(where, list(map(heading, header)), names, chosen)
-    if "label" not in roles:
-        raise InputError(f"{where} has no column 'label'. Name yours with label_column.")
-    cells = {role: [plain_cell(label_text(v)) for v in columns[i]] for role, i in roles.items()}
-    for role, values in cells.items():
-        if not all(values):
-            raise InputError(f"{where}, {places[values.index('')]}: the {role} is empty.")
-    splits = [split.casefold() for split in cells.get("split", ["train"] * len(places))]
-    for place, split in zip(places, splits, strict=True):
-        if split not in TRAIN_WORDS + TEST_WORDS:
-            raise InputError(f"{where}, {place}: the split {split!r} is not train, val or test.")
-
-    others = [i for i in range(len(header)) if i not in roles.values()]
-    used = [i for i in others if heading(header[i]) not in _COUNTERS]
-    if not used or not places:
-        raise InputError(f"{where} needs rows with a label, and either numbers or an image's path.")
-    check_total(len(places), 4 * len(used))
-    # A comma is the decimal sign only in a table that has no point, so 1,234.5 is refused.
-    has_point = any("." in v for i in used for v in columns[i] if isinstance(v, str))
-    numbers = [_numbers(where, header[i], columns[i], places, has_point) for i in used]
+def from_numbers(table: Table, how: Reading) -> Examples:
+    """Every column that has no other role is a feature."""
+    header, patterns = table.header, re.split(r"\s*,\s*", (how.exclude or "").casefold())
+    names = {i: header[i].strip().casefold() for i in table.others()}
+    used = [i for i in names if not any(fnmatchcase(names[i], p) for p in patterns)]
+    marked = {i: found[1] for i in used if (found := _ONE_HOT.fullmatch(header[i]))}
+    one_hot = {} if "label" in table.roles else marked
+    labels, groups = table.labels(one_hot), table.text("group")
+    if not (used := [i for i in used if i not in one_hot]):
+        raise InputError(f"{table.where} has labels, but no numbers and no images that were found.")
+    check_total(len(labels), 4 * len(used))
     more = f", and {len(used) - 8:,} more" if len(used) > 8 else ""
-    notes.append(f"The features are {', '.join(header[i] for i in used[:8])}{more}.")
-    if counters := [repr(header[i]) for i in others if i not in used]:
-        notes.append(f"These columns count the rows, and are left out: {', '.join(counters)}.")
+    how.notes.append(f"The features are {', '.join(header[i] for i in used[:8])}{more}.")
+    if left := sorted({*range(len(header))} - {*used, *one_hot, *table.roles.values()}):
+        how.notes.append(f"These columns are left out: {', '.join(repr(header[i]) for i in left)}.")
 
-    tested = tested_words(splits)
-    kept = [row for row, split in enumerate(splits) if split in TRAIN_WORDS + tested]
-    if left := len(splits) - len(kept):
-        notes.append(f"{left:,} validation rows are left out, since there is a test set.")
-    labels, groups = ([v[row] for row in kept if v] for v in map(cells.get, ("label", "group")))
-    is_test = [splits[row] in tested for row in kept]
-    return Examples(np.stack(numbers, 1)[kept], labels, is_test, groups, numbers_in(labels))
+    # A column of text is joined into lines, so that a pattern takes one pass over it.
+    texts = {
+        i: "\n".join(str(cell).strip().replace("\n", "?") for cell in table.cells[i].tolist())
+        for i in used
+        if table.cells[i].dtype.kind not in "biuf"
+    }
+    decimal = how.decimal or _decimal_sign(table, texts, [i for i in used if i not in texts])
+    x = np.stack([_numbers(table, i, texts.get(i), decimal) for i in used], 1)
+    kept = own_split(table.splits() or ["train"] * len(labels), how.notes)
+    labels, groups = ([cells[row] for row in kept] if cells else [] for cells in (labels, groups))
+    x = as_examples(x[list(kept)], table.where)
+    return Examples(x, labels, list(kept.values()), groups, numbers_in(labels))
 
 
-def _numbers(
-    where: str, name: str, values: Sequence[Any], places: list[str], has_point: bool
-) -> np.ndarray:
-    def number(value: Any) -> float:
-        if isinstance(value, str):
-            value = value.replace("−", "-") if has_point else value.replace(",", ".")
-            value = {"true": 1, "false": 0}.get(value.strip().lower(), value)
+def _grouped(signs: str) -> str:
+    """The pattern of a whole number with one of these `signs` between its thousands."""
+    return rf"[-+−]?[1-9]\d{{0,2}}(?:[{signs}]\d\d)*(?:[{signs}]\d{{3}})+"
+
+
+def _decimal_sign(table: Table, texts: dict[int, str], parsed: list[int]) -> str:
+    """The sign that some number shows to be decimal, as 0.5, 2.75 and 1,234,567 do the point."""
+    if any((table.cells[i].astype(float) % 1 > 0).any() for i in parsed):
+        return "."
+    for sign, other in _OTHER.items():
+        fraction = rf"(?!{_grouped(sign)}$)[-+−]?[\d{other}{_SPACES}]*[{sign}]\d+([eE]\S+)?"
+        proof = re.compile(rf"(?m)^({fraction}|{_grouped(other)}[{other}]\d{{3}})$")
+        if any(proof.search(text) for text in texts.values() if sign in text or other in text):
+            return sign
+    signs = {i: s for i in texts for s in _OTHER if re.search(f"(?m)^{_grouped(s)}$", texts[i])}
+    if table.separator == "," or not signs:
+        return "."
+    # If all of a column's cells have the sign, the two readings differ only in the column's unit.
+    for i, sign in signs.items():
+        if re.search(r"(?m)^[-+−]?\d+$", texts[i]) or len({*signs.values()}) > 1:
+            raise InputError(
+                f"{table.where}: in {table.header[i]}, {sign!r} could mark thousands or a "
+                "fraction. Name the decimal sign with --decimal (in Python, decimal=)."
+            )
+    return sign
+
+
+def _numbers(table: Table, column: int, text: str | None, decimal: str) -> np.ndarray:
+    cells = table.cells[column]
+    if text is None:
+        numbers = cells.to_numpy(np.float64, na_value=np.nan)
+    elif re.match(r"\d{4}-\d\d-\d\d", text):
+        times = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
+        numbers = (times - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()
+    else:
+        marks = _OTHER[decimal] + _SPACES
+        if any(mark in text for mark in marks):
+            grouped = rf"(?m)^{_grouped(marks)}(?=$|[{decimal}])"
+            text = re.sub(grouped, lambda whole: re.sub(f"[{marks}]", "", whole[0]), text)
+        text = text.replace(_OTHER[decimal], "?").replace(decimal, ".").replace("−", "-").lower()
+        spelt = text.replace("true", "1").replace("false", "0").split("\n")
         try:
-            return float(value)
-        except (TypeError, ValueError):
-            return np.nan
-
-    with np.errstate(over="ignore"):
-        numbers = np.array(list(map(number, values)), np.float32)
+            numbers = np.array(spelt, np.float64)
+        except ValueError:  # pandas marks the bad cells, but would round the others less exactly.
+            numbers = pd.to_numeric(spelt, errors="coerce")
     if not (finite := np.isfinite(numbers)).all():
-        row = int(finite.argmin())
-        raise InputError(
-            f"{where}, {places[row]}: {name} is {values[row]!r}, and no finite number. Fill in or "
-            "drop what is missing, and encode text. If it lists images, name the column of their "
-            "paths with --path-column."
+        name, cell = table.header[column], cells.iloc[finite.argmin()]
+        raise table.fault(
+            int(finite.argmin()),
+            f"{name} is {'' if pd.isna(cell) is True else str(cell)!r}, and no finite number. Fill "
+            "in what is missing, and encode text. Or leave the column out with --exclude (in "
+            f"Python, exclude={name!r}), or, if it lists images, name it with --path-column.",
         )
     return numbers

@@ -1,0 +1,107 @@
+"""Which examples are for testing: those that the source names, or a share that cannot leak."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch.nn.functional import adaptive_avg_pool2d
+
+from cl_core._internal.seeding import generator
+
+TRAIN_WORDS = ("train", "training")
+TEST_WORDS = ("test", "testing", "val", "valid", "validation", "eval", "dev", "holdout")
+#: Distances, as shares of the usual one between two pictures of a class. Frames are joined at the
+#: first that leaves no clip with nearly all of its class. The last marks near copies, which are
+#: about 1% or less of FashionMNIST, CIFAR-100 and ETH-80.
+REACHES = (0.3, 0.2, 0.1)
+FILMED = 0.1  #: the share of pictures with a near copy from which a dataset is taken for frames
+
+
+def words_of(name: str) -> list[str]:
+    """The words of a file's name, as in `seg_train` or `TrainData`."""
+    return re.findall(r"[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def split_named(name: str) -> str | None:
+    """The split that a word of `name` stands for."""
+    words = words_of(name)
+    return next((word for word in TRAIN_WORDS + TEST_WORDS if word in words), None)
+
+
+def own_split(splits: list[str], notes: list[str]) -> dict[int, bool]:
+    """The rows that are used, each with whether it is for testing, given the name of its split."""
+    if not {*splits} & {*TRAIN_WORDS}:
+        return dict.fromkeys(range(len(splits)), False)
+    # `val` is the test set only where there is no `test`.
+    tested = TEST_WORDS[:2] if {*splits} & {*TEST_WORDS[:2]} else TEST_WORDS
+    used = TRAIN_WORDS + tested
+    kept = {row: split in tested for row, split in enumerate(splits) if split in used}
+    if left := len(splits) - len(kept):
+        notes.append(f"{left:,} validation rows are left out, since there is a test set.")
+    return kept
+
+
+def hold_out(
+    labels: list[int], order: list[int], groups: Sequence[object], share: float, seed: int
+) -> np.ndarray:
+    """Take whole groups at random while their classes lack test examples and can spare them."""
+    members: dict[object, list[int]] = defaultdict(list)
+    for row in order:
+        members[groups[row]].append(row)
+    spare = Counter(labels)
+    lacking = {label: max(1, round(share * count)) for label, count in spare.items()}
+    is_test, candidates = np.zeros(len(labels), bool), list(members.values())
+    for index in generator(seed, "test split").permutation(len(candidates)).tolist():
+        rows = candidates[index]
+        if 2 * sum(lacking[labels[row]] > 0 for row in rows) < len(rows):
+            continue
+        counts = Counter(labels[row] for row in rows)
+        if all(count < spare[label] for label, count in counts.items()):
+            is_test[rows] = True
+            for label, count in counts.items():
+                spare[label] -= count
+                lacking[label] -= count
+    return is_test
+
+
+def clips(images: np.ndarray, digests: list[bytes]) -> list[bytes]:
+    """Each picture's digest, or, if they are frames, that of the first picture of its clip."""
+    rows = {digest: row for row, digest in enumerate(digests)}
+    classes: dict[bytes, list[bytes]] = defaultdict(list)
+    for digest in sorted(rows):
+        classes[digest[:4]].append(digest)
+    members = [(own, [rows[d] for d in own]) for own in classes.values() if len(own) > 2]
+    # The order of the digests is random, so the first few of a class are a fair sample of it.
+    shares = [(_neighbours(images, own, 64)[0][:, 0] < REACHES[-1]).mean() for _, own in members]
+    if np.dot(shares, [len(own) for own, _ in members]) < FILMED * len(rows):
+        return digests
+    from scipy.sparse import coo_array, csgraph
+
+    firsts = {}
+    for own, own_rows in members:
+        distances, others = _neighbours(images, own_rows, len(own))
+        for reach in REACHES:
+            starts, ranks = np.nonzero(distances < reach)
+            links = coo_array((ranks + 1, (starts, others[starts, ranks])), (len(own), len(own)))
+            count, clip = csgraph.connected_components(links, directed=False)
+            if np.bincount(clip).max() <= 0.9 * len(own):
+                break
+        if count > 1:  # A class that is one clip can only be tested on frames of that clip.
+            first = np.unique(clip, return_index=True)[1][clip]
+            firsts.update({digest: own[i] for digest, i in zip(own, first, strict=True)})
+    return [firsts.get(digest, digest) for digest in digests]
+
+
+def _neighbours(images: np.ndarray, rows: list[int], count: int) -> tuple[np.ndarray, np.ndarray]:
+    """For the first `count` of the `rows`, how far the nearest others are, and which they are."""
+    pictures = (torch.from_numpy(images[row]).float() for row in rows)
+    small = torch.stack([adaptive_avg_pool2d(picture, 16).flatten() for picture in pictures])
+    small = (small - small.mean(0)) / (2 * small.var(0).sum()).sqrt()
+    found = [
+        torch.cdist(part, small).topk(min(32, len(rows)), largest=False)
+        for part in small[:count].split(512)
+    ]
+    distances, others = (torch.cat(parts)[:, 1:].numpy() for parts in zip(*found, strict=True))
+    return distances, others
