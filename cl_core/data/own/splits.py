@@ -96,8 +96,8 @@ def clips(images: np.ndarray, digests: list[bytes]) -> list[bytes]:
 
 def _neighbours(images: np.ndarray, rows: list[int], count: int) -> tuple[np.ndarray, np.ndarray]:
     """For the first `count` of the `rows`, how far the nearest others are, and which they are."""
-    pictures = (torch.from_numpy(images[row]).float() for row in rows)
-    small = torch.stack([adaptive_avg_pool2d(picture, 16).flatten() for picture in pictures])
+    parts = (torch.from_numpy(images)[part].float() for part in torch.tensor(rows).split(32))
+    small = torch.cat([adaptive_avg_pool2d(part, 16).flatten(1) for part in parts])
     small = (small - small.mean(0)) / (2 * small.var(0).sum()).sqrt()
     found = [
         torch.cdist(part, small).topk(min(32, len(rows)), largest=False)
