@@ -250,7 +250,7 @@ def test_committed_notebooks_have_outputs_and_no_leftovers(path):
 def undrawn(notebook):
     """The tables and figures that an executed notebook's code names, and its outputs lack."""
     code = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
-    named = re.findall(r'"(\d\d/\w+|(?:obc|gsa)_(?:table|figure|footnote)\w+)"', code)
+    named = re.findall(r'(?<!keep\()"(\d\d/\w+|(?:obc|gsa)_(?:table|figure|footnote)\w+)"', code)
     assert named
     return set(named) - set(saved_by(notebook))
 
