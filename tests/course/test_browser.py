@@ -6,7 +6,6 @@ import re
 import subprocess
 import sys
 from contextlib import contextmanager
-from pathlib import Path
 
 import nbformat
 import psutil
@@ -88,7 +87,7 @@ def test_no_table_is_cut_off(home, tmp_path):
     notebook = nbformat.v4.new_notebook(metadata=notebooks.read(notebooks.find([])[0]).metadata)
     notebook.cells = [nbformat.v4.new_code_cell("table", outputs=[output]) for output in outputs]
     nbformat.write(notebook, home / "tables.ipynb")
-    command = [Path(sys.executable).with_name("jupyter-trust"), "tables.ipynb"]
+    command = [sys.executable, "-m", "nbformat.sign", "tables.ipynb"]
     subprocess.run(
         command, env=os.environ | {"JUPYTER_DATA_DIR": str(tmp_path / "DATA")}, check=True
     )
