@@ -47,7 +47,7 @@ def filled(*methods: str, memory: int = 1000, dataset: str = "cifar10") -> Traje
     """A run with the study's network, whose memory is already full."""
     run = Trajectory({m: Experiment(dataset, m, memory, probes=0) for m in methods})
     run.advance()
-    everything = Batch(run.images, torch.from_numpy(run.labels), run.labels)
+    everything = Batch(run.feed.images, torch.from_numpy(run.feed.labels), run.feed.labels)
     method: Any = run.learner.method
     method.populate(run.learner.state, everything)
     return run
@@ -59,7 +59,7 @@ def sharing(rounds: int) -> Timings:
     groups = {"trio": filled("er", "er+bc", "er+obc"), "figure2": filled(*FIGURE2)}
     work: dict[str, Callable[[], Any]] = {n: run.advance for n, run in (alone | groups).items()}
     er = alone["er"]
-    work["probe"] = lambda: er.monitor.probe(len(er.stream), er.images, er.labels)
+    work["probe"] = lambda: er.monitor.probe_past(er.feed.steps)
     timings = interleaved(work, rounds)
     start = time.perf_counter()
     alone["er+bc"].learner.output_layer()
@@ -132,10 +132,10 @@ def late_worker() -> None:
     """The end of a CIFAR-100 run: every image has been read, and the largest memory is full."""
     with numerics(1), tempfile.TemporaryDirectory() as folder:
         run = filled("er", "er+bc", "er+obc", memory=5000, dataset="cifar100")
-        run.images.max()
-        run.steps = 20
+        run.feed.images.max()
+        run.feed.steps = 20
         torch.save(run.learner.state_dict(), Path(folder) / "as a checkpoint does")
-        run.run(Path(folder) / "checkpoint", lambda _: None)
+        run.run()
 
 
 def worker_megabytes() -> float:

@@ -8,7 +8,9 @@ It rewrites results/benchmarks/gpu.json. The images are noise, so it needs no da
 import json
 import multiprocessing
 import time
+from contextlib import nullcontext
 from multiprocessing.connection import Connection
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -44,8 +46,8 @@ def on_noise(protocol: str, dataset: str, method: str, accelerated: bool = True)
     data = Dataset("noise", list("abcd"), split, Split(split.images[:4], split.labels[:4]))
     settings = {"obc": {"backbone": PROTOCOL[dataset].backbone}, "gsa": {"precision": "bfloat16"}}
     each = Experiment.under(protocol, data, method, 1000, tasks=2, probes=0, **settings[protocol])
-    run = Trajectory({"": each}, "cuda")
-    run.will_accelerate = accelerated
+    with nullcontext() if accelerated else patch("cl_core.study.train.accelerate"):
+        run = Trajectory({"": each}, "cuda")
     for _ in range(15):
         run.advance()
     return run
@@ -55,7 +57,7 @@ def steps_a_second(run: Trajectory, seconds: float) -> float:
     torch.cuda.synchronize()
     start, steps = time.perf_counter(), 0
     while time.perf_counter() - start < seconds:
-        run.step %= run.stream.task_ends[0] - 1  # round and round the first task, however fast
+        run.step %= run.feed.stream.task_ends[0] - 1  # round and round the first task, however fast
         run.advance()
         steps += 1
     torch.cuda.synchronize()

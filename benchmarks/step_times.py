@@ -36,13 +36,13 @@ def in_second_task(protocol: str, method: str, dataset: str = "cifar10") -> Call
     """A run that has skipped to its second task, so that it has a teacher and a full memory."""
     run = Trajectory({"": Experiment.under(protocol, dataset, method, probes=0)})
     run.advance()
-    state, rows = run.learner.state, run.stream.past(run.stream.task_ends[0])
-    past = Batch(run.images[rows], torch.tensor(run.labels[rows]), run.labels[rows])
+    state, rows = run.learner.state, run.feed.stream.past(run.feed.stream.task_ends[0])
+    past = Batch(run.feed.images[rows], torch.tensor(run.feed.labels[rows]), run.feed.labels[rows])
     if state.memory.x.is_floating_point():
         past = Batch(state.extractor[0](past.x), past.y, past.labels)
     state.memory.offer(past, reservoir, np.random.default_rng(0))
     run.learner.end_task()
-    run.step = run.stream.task_ends[0]
+    run.step = run.feed.stream.task_ends[0]
     return run.advance
 
 

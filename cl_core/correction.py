@@ -6,7 +6,7 @@ memory and changes neither, so any number of corrections can share one training 
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -35,10 +35,10 @@ class MemoryView:
         return min(-(-count // CHUNK) * CHUNK, stored)
 
     @property
-    def extractor(self) -> nn.Module:
+    def extractor(self) -> nn.Sequential:
         """The part of `network` that makes the features."""
         extractor, _ = self.network
-        return extractor
+        return cast(nn.Sequential, extractor)
 
     @property
     def surrogate(self) -> nn.Module:

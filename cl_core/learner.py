@@ -1,35 +1,39 @@
-"""A method, a network and a memory, learning from one batch at a time. Start at `observe`."""
+"""A method, a network and a memory, learning from one batch at a time. Start at `learn`."""
 
-from collections.abc import Hashable, Iterable, Sequence
+import warnings
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from cl_core._internal.devices import find_device, send
-from cl_core._internal.errors import one_of
+from cl_core._internal.devices import check_usable, find_device, send
+from cl_core._internal.errors import InputError, one_of
+from cl_core._internal.seeding import TorchRandomness
 from cl_core.adapters import backbones, saving
-from cl_core.adapters.inputs import (
-    Labels,
-    by_headings,
-    checked_size,
-    checked_statistics,
-    is_one_label,
-)
+from cl_core.adapters.calibration import best_temperature
+from cl_core.adapters.export import plain_module
+from cl_core.adapters.growth import widened
+from cl_core.adapters.guard import Guard
+from cl_core.adapters.inputs import Inputs
+from cl_core.adapters.labels import Labels, is_one_label
 from cl_core.adapters.pictures import as_batch_of_one
-from cl_core.adapters.predictor import Predictor
-from cl_core.adapters.pretrained import is_pretrained
-from cl_core.buffers import Batch
+from cl_core.adapters.recipe import PLAIN_STATISTICS, Recipe, optimiser_for
+from cl_core.buffers import Batch, Memory
 from cl_core.correction import Correction
-from cl_core.methods import Method
-from cl_core.methods.shared.averaging import update_average
-from cl_core.names import as_method
-from cl_core.settings import SGD, Training, optimiser_for
+from cl_core.corrections import NCM
+from cl_core.method import Method
+from cl_core.models import Classifier
+from cl_core.names import as_method, method_name
+from cl_core.outputs import Outputs
+from cl_core.settings import Training
+from cl_core.state import State
 
 
-class Learner(Predictor):
+class Learner:
     """Learns from a stream with `observe`, and can `predict` between any two batches.
 
     Args:
@@ -75,16 +79,32 @@ class Learner(Predictor):
     ) -> None:
         for name in training:
             one_of("setting", name, vars(Training()))
-        optimiser, is_tuned = training.pop("optimiser", SGD), is_pretrained(backbone) and not freeze
-        training["optimiser"] = optimiser_for(optimiser, training.get("lr"), is_tuned)
-        statistics, image_size = checked_statistics(mean, std), checked_size(image_size)
-        super().__init__(
-            as_method(method),
-            Training(memory, seed, **training),
-            backbones.Recipe(backbone, bool(freeze), statistics, image_size),
-            Labels(classes, max_classes),
-            find_device(device),
+        self.recipe = Recipe(
+            backbone=backbone, freeze=freeze, mean=mean, std=std, image_size=image_size
         )
+        training["optimiser"] = optimiser_for(self.recipe, *map(training.get, ("optimiser", "lr")))
+        self.training = Training(memory, seed, **training)
+        self.device = find_device(device)
+        check_usable(self.device, self.training.precision)
+        self.inputs = Inputs(self.recipe, self.device)
+        self.labels = Labels(classes, max_classes)
+        self.outputs = Outputs(as_method(method), self.training)
+        self.method = self.outputs.own.method
+        self.guard = Guard(self.training.seed, self.device)
+        self._state: State | None = None
+        self._reported: set[object] = set()  # the classes whose loss from the memory was warned of
+
+    @property
+    def classes(self) -> list[Any]:
+        """The label of each output column."""
+        return list(self.labels.columns)
+
+    @property
+    def state(self) -> State:
+        """The network, the memory and whatever else training changes."""
+        if self._state is None:
+            raise InputError("This learner has observed nothing yet. Call observe first.")
+        return self._state
 
     def observe(self, images: Any, labels: Any) -> None:
         """Take one step on an incoming batch.
@@ -97,14 +117,36 @@ class Learner(Predictor):
         """
         if is_one_label(labels):
             images, labels = as_batch_of_one(images), [labels]
-        x = self._checked_batch(images, labels)
-        with self._changing():
-            new, state = self._admit(x, images, labels), self.state
+        x = self.inputs.to_learn(images)
+        checked = self.labels.checked(labels, len(x))
+        if self._state is None:
+            self.recipe.check(x.shape[1:], x.dtype == torch.uint8, self.training)
+            self.recipe.warn(x, self.method)
+            self.prepare(x)
+        self.inputs.remember(images)
+        self.labels.remember(labels)
+        self.learn(x, checked)
+
+    def learn(self, x: Tensor, labels: list[Any]) -> None:
+        """One step, on a tensor `x` and on `labels` that are as `observe` would have made them."""
+        with self.guard.changing(self.state):
+            columns = self.labels.encode(labels)
+            state = self._with_room()
+            new = state.admit(Batch(x, send(columns, self.device), columns))
             self.method.step(state, new)  # as in `ER.step`: it trains the network, and stores
-            for decay, average in self._averages.items():
-                update_average(average, state.network, decay, state.step)
-            for correction, classifier, memory in self._corrections():
-                correction.step(state, classifier, memory)  # as in `OBC.step`
+            self.outputs.step(state)  # as in `OBC.step`, for each correction
+        # By its tenth step a method has replayed, and so has used every setting that it will.
+        if state.step == 10 and state.ignored:
+            names = " and ".join(sorted(state.ignored))
+            warnings.warn(f"{method_name(self.method)} does not apply {names}.", stacklevel=3)
+
+    def end_task(self) -> None:
+        """Announce a task boundary. Task-free methods ignore it."""
+        if self.method.needs_tasks:
+            with self.guard.changing(state := self.state):
+                self.method.end_task(state)
+                state.tasks.append(np.flatnonzero(state.current).tolist())
+                self.outputs.refresh(state)
 
     def predict(self, images: Any, output: int = 0) -> Any:
         """The most probable label of each image, in the kind of container that labels came in.
@@ -116,12 +158,57 @@ class Learner(Predictor):
         best = self.probabilities(images, output).argmax(-1)
         return self.labels.decode(best.tolist()) if best.ndim else self.classes[best]
 
-    def end_task(self) -> None:
-        """Announce a task boundary. Task-free methods ignore it."""
-        if self.method.needs_tasks:
-            with self._changing():
-                self.method.end_task(self.state)
-                self.state.tasks.append(np.flatnonzero(self.state.current).tolist())
+    def probabilities(self, images: Any, output: int = 0) -> Tensor:
+        """What `output` gives each of the `images`: a row on the CPU, in the order of `classes`."""
+        if self.inputs.is_single(images):
+            return self.probabilities(as_batch_of_one(images), output)[0]
+        self._warn_of_lost_classes()
+        return self.outputs[output].probabilities(self.features(images, output=output))
+
+    def features(self, images: Any, rows: Tensor | None = None, output: int = 0) -> Tensor:
+        """What `output`'s feature extractor makes of the `images`, or of those `rows` of them."""
+        self.check_whole()
+        return self.outputs[output].features(self.inputs.to_predict(images), rows)
+
+    def output_layer(self, output: int = 0) -> Callable[[Tensor], Tensor]:
+        """`output`'s map from features to logits."""
+        return self.outputs[output].layer()
+
+    def counts(self) -> dict[Any, tuple[int, int]]:
+        """For each class, how many examples have been seen, and how many are stored."""
+        pairs = zip(self.state.arrived.tolist(), self.state.memory.stored.tolist(), strict=True)
+        return dict(zip(self.classes, pairs, strict=False))
+
+    def calibrate(self, images: Any, labels: Any, output: int = 0) -> float:
+        """Fit and return a temperature, which changes confidence but no decision.
+
+        Label smoothing leaves OBC's probabilities far too low to compare with a threshold.
+
+        Args:
+            images, labels: Examples that the learner has not observed.
+            output: The output layer to calibrate.
+        """
+        chosen = self.outputs[output]
+        if isinstance(chosen.correction, NCM):
+            raise InputError("NCM has no probabilities to calibrate.")
+        logits = chosen.logits(self.features(images, output=output))
+        columns = torch.from_numpy(self.labels.known(labels, len(logits)))
+        chosen.temperature = best_temperature(logits, columns)
+        return chosen.temperature
+
+    def attach(self, output: Method | Correction) -> int:
+        """Let `output`, another correction of this method, share its run. Returns its number."""
+        if self._state is not None:
+            raise InputError("Attach corrections before the first call of observe.")
+        return self.outputs.attach(output, self.training)
+
+    def export(self, output: int = 0) -> nn.Module:
+        """A plain copy of `output`'s network, from images to logits in its `classes`' order."""
+        self.check_whole()
+        chosen, example = self.outputs[output], self.inputs.example
+        module = plain_module(chosen.memory.extractor, chosen.layer(), chosen.temperature, example)
+        vars(module)["classes"] = self.classes
+        return module
 
     def save(self, path: Path | str) -> None:
         """Write to `path` all that it takes to go on bit for bit. A failure spoils no old file."""
@@ -139,14 +226,91 @@ class Learner(Predictor):
         """
         return saving.load(cls, Path(path), device, yours)
 
-    def _admit(self, x: Tensor, images: Any, labels: Any) -> Batch:
-        """Give a checked batch's labels their columns, and count it."""
-        self._headings = by_headings(images, self._headings)[1]
-        columns = self.labels.encode(labels, len(x))
-        self._make_room()
-        state = self.state
-        state.step += 1
-        state.seen[columns] = True
-        np.add.at(state.arrived, columns, 1)
-        state.incoming = Batch(x, send(columns, self.device), columns)
-        return state.incoming
+    def prepare(
+        self,
+        x: Tensor,
+        statistics: backbones.Statistics = PLAIN_STATISTICS,
+        on_features: bool = False,
+        classes: int = 0,
+    ) -> None:
+        """Build the network and the memory, as `observe` does for its first batch.
+
+        Args:
+            x: A batch on the device. Only the shape and type of an example count.
+            statistics: They standardise images where neither the user nor the network says how.
+            on_features: Learn from the features that the feature extractor has already made of
+                such examples. All else, the first weights too, is as it would have been.
+            classes: How many to make room for, if not the usual number.
+        """
+        training, example = self.training, x[:1]
+        with TorchRandomness(training.seed, "network", self.device).active():
+            extractor, width, recipe = self.recipe.build(
+                example, self.method, training.precision, statistics
+            )
+            if on_features:
+                example = torch.zeros(1, width, device=self.device)
+                extractor = backbones.feature_extractor(nn.Flatten(), statistics).to(self.device)
+            classifier = Classifier(width, classes or self.labels.first_room).to(self.device)
+            memory = Memory(training.memory * self.method.trains, classifier.columns, like=example)
+            state = State(training, extractor, classifier, memory)
+            state.max_classes = self.labels.width
+            self.method.setup(state)
+        state.make_optimiser()
+        self.outputs.setup(state)
+        # These come last, so that a build that fails leaves nothing half done.
+        self.recipe, self.inputs.example, self._state = recipe, torch.zeros_like(example), state
+
+    def check_whole(self) -> None:
+        """Raise an error if a step was cut short, or if training has diverged."""
+        self.guard.check_whole(self.state)
+        self.state.check_finite()
+
+    def state_dict(self) -> dict[str, Any]:
+        """Tensors and plain values, enough to go on bit for bit."""
+        self.check_whole()
+        saved = self._learned() | self.inputs.state_dict() | self.labels.state_dict()
+        return saved | {
+            "statistics": [list(self.recipe.mean or ()), list(self.recipe.std or ())],
+            "randomness": self.guard.randomness.states,
+            "adapts": self.recipe.adapts,
+        }
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        """Take over the `saved` contents of a learner with the same method and settings."""
+        if self._state is None:
+            mean, std = saved["statistics"]
+            self.recipe = replace(
+                self.recipe, mean=mean, std=std, adapts=saved["adapts"], downloads=False
+            )
+            self.prepare(saved["example"].to(self.device), classes=len(saved["state"]["seen"]))
+        self.inputs.load_state_dict(saved)
+        self.labels.load_state_dict(saved)
+        self._take_over(saved)
+        self.guard.randomness.restore(saved["randomness"])
+
+    def _learned(self) -> dict[str, Any]:
+        return {"state": self.state.state_dict()} | self.outputs.state_dict()
+
+    def _take_over(self, learned: dict[str, Any]) -> None:
+        self.state.load_state_dict(learned["state"])
+        self.outputs.load_state_dict(learned)
+        self.outputs.use_columns(len(self.labels.columns))
+
+    def _with_room(self) -> State:
+        """The state with every label's column in use, in larger parts if it has outgrown these."""
+        if (classes := len(self.labels.columns)) > len(self.state.seen):
+            learned = self._learned()
+            self.prepare(self.inputs.example, classes=min(4 * classes, self.labels.width))
+            self._take_over(widened(learned, self._learned(), self.state.optimiser))
+        self.outputs.use_columns(classes)
+        return self.state
+
+    def _warn_of_lost_classes(self) -> None:
+        lost = {c for c, (seen, stored) in self.counts().items() if seen and not stored}
+        if self.state.memory.capacity and (fresh := lost - self._reported):
+            self._reported |= fresh
+            warnings.warn(
+                f"The memory holds nothing of {sorted(fresh, key=str)[:10]}, which replay then "
+                "forgets and a correction cannot learn. Try CBRS, or a larger memory.",
+                stacklevel=3,
+            )

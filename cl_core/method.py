@@ -36,8 +36,6 @@ class Method:
     cost: ClassVar[float] = 1.0
     #: Whether it trains on each image as it came too, beside the augmented one, which takes time.
     keeps_plain_view: ClassVar[bool] = False
-    #: Whether a step reads values back from the device, to decide what to store.
-    waits: ClassVar[bool] = False
     #: False if it takes no gradient step and stores no example, and so needs no memory.
     trains: ClassVar[bool] = True
 

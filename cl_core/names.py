@@ -107,6 +107,12 @@ def wrapped(method: Method | Correction) -> Method | Correction | None:
     return inner if isinstance(inner, Method | Correction) else None
 
 
+def layers_of(method: Method | Correction) -> list[Method | Correction]:
+    """The `method` and whatever it wraps, innermost first."""
+    inner = wrapped(method)
+    return [method] if inner is None else [*layers_of(inner), method]
+
+
 def options(method: Method | Correction) -> dict[str, Any]:
     """The settings that differ from their defaults, with 1, 1.0 and NumPy's 1 all spelt alike."""
     defaults = {field.name: field.default for field in fields(method)}

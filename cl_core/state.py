@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -15,7 +16,14 @@ from cl_core._internal.seeding import generator
 from cl_core.buffers import Batch, Memory
 from cl_core.data.augment import augmented
 from cl_core.models import Classifier
-from cl_core.settings import ADAM_LR, OPTIMISERS, Training
+from cl_core.settings import ADAM_LR, Training
+
+OPTIMISERS: dict[str, Any] = {
+    "sgd": torch.optim.SGD,
+    "adam": torch.optim.Adam,
+    "adam-gsa": partial(torch.optim.Adam, betas=(0.9, 0.99), weight_decay=1e-4),
+    "fine-tune": torch.optim.Adam,  # with a slower rate for the feature extractor
+}
 
 
 class State:
@@ -79,6 +87,14 @@ class State:
         """A mask of the other classes seen so far."""
         return self.seen & ~self.old
 
+    def admit(self, new: Batch) -> Batch:
+        """Begin a step on the `new` batch: count it, and return it."""
+        self.step += 1
+        self.seen[new.labels] = True
+        np.add.at(self.arrived, new.labels, 1)
+        self.incoming = new
+        return new
+
     def randomness(self, purpose: str) -> np.random.Generator:
         """A generator that depends only on the seed, the step and `purpose`, and not on `rng`."""
         return generator(self.training.seed, purpose, self.step)
@@ -112,6 +128,7 @@ class State:
             chosen = apart if kind == "fine-tune" else parameters
             self.optimiser = OPTIMISERS[kind](chosen, lr=self.training.lr, fused=fused)
         else:
+            assert kind is not None
             self.optimiser = kind(parameters)
             groups = self.optimiser.param_groups
             if self.training.lr is None:
@@ -192,8 +209,8 @@ class State:
             getattr(self, name).load_state_dict(saved[name])
         self.rng.bit_generator.state = saved["rng"]
         self.seen[:], self.step = saved["seen"], saved["step"]
-        self.arrived[:] = saved.get("arrived", self.memory.offered)
-        self.tasks = [list(task) for task in saved.get("tasks", [])]
+        self.arrived[:] = saved["arrived"]
+        self.tasks = [list(task) for task in saved["tasks"]]
 
 
 _PARTS = ("network", "private", "optimiser", "memory")

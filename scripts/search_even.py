@@ -57,22 +57,25 @@ def capture(dataset: str) -> dict[str, Any]:
     """Each task is probed at eight even places, in its middle and at its end."""
     tap = Tap(ER(), decay=0.997)
     run = Trajectory({"": Experiment(dataset, tap, seed=SEED, validation=0.1)})
-    ends, probes = [0, *run.stream.task_ends], []
+    ends, probes = [0, *run.feed.stream.task_ends], []
     kinds: dict[int, str] = {}
     for start, end in pairwise(ends):
         kinds |= {start + round((end - start) * (k + 0.5) / 8): "any" for k in range(8)}
         kinds |= {(start + end) // 2: "mid", end: "end"}
-    rng, (images, labels) = np.random.default_rng(0), run.test
-    for step in range(1, run.steps + 1):
-        rows = run.stream.batch(step)
-        run.learner.observe(run.images[rows], run.labels[rows])
+    rng, (images, labels) = np.random.default_rng(0), run.feed.test
+    for step in range(1, run.feed.steps + 1):
+        rows = run.feed.stream.batch(step)
+        run.learner.observe(run.feed.images[rows], run.feed.labels[rows])
         if step in kinds:
             task = int(np.searchsorted(ends, step)) - 1
             held = np.flatnonzero(run.learner.state.seen[labels])
             held = rng.permutation(held)[:1000] if kinds[step] == "any" else held
-            z, y = embed(run.learner.extractor(), images[held]).half(), torch.tensor(labels[held])
+            z, y = (
+                embed(run.learner.outputs[0].memory.extractor, images[held]).half(),
+                torch.tensor(labels[held]),
+            )
             where = {"step": step, "kind": kinds[step], "task": task}
-            probes.append(where | {"newest": run.stream.tasks[task], "z": z, "y": y})
+            probes.append(where | {"newest": run.feed.stream.tasks[task], "z": z, "y": y})
     return {"steps": tap.steps, "probes": probes}
 
 

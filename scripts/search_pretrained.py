@@ -57,12 +57,13 @@ def scores(dataset: data.Dataset, held: int, methods: list[str], **settings: Any
         {"method": m, "held_out": np.nan, "test": np.nan} for m in methods
     ]
     with numerics(1), suppress(DivergedError):
-        run, seen = Trajectory(group, cache=workspace() / "build/checkpoints/features"), {}
-        run.finish_unmeasured(lambda _: None)
-        for number, row in enumerate(rows):
-            if (extractor := run.learner.extractor(number)) not in seen:
-                seen[extractor] = run.learner.features(run.test[0], output=number)
-            right = run.learner.classify(seen[extractor], number).argmax(1).numpy() == run.test[1]
+        cache = workspace() / "build/checkpoints/features"
+        (run := Trajectory(group, cache=cache, measured=False)).run()
+        (images, labels), seen = run.feed.test, {}
+        for output, row in zip(run.learner.outputs, rows, strict=True):
+            if output.decay not in seen:
+                seen[output.decay] = output.features(images)
+            right = output.logits(seen[output.decay]).argmax(1).numpy() == labels
             row |= {"held_out": 100 * right[:held].mean(), "test": 100 * right[held:].mean()}
     return rows
 

@@ -129,7 +129,7 @@ def test_a_networks_own_classifier_is_removed(library, name, width):
     learner = Learner("er+obc", network, memory=5)
     learner.observe(images[:1], ["only one"])
     assert learner.features(images).shape == (2, width)
-    assert learner.statistics[0] == ((0.485, 0.456, 0.406) if library == "timm" else (0.5,))
+    assert learner.recipe.mean == ((0.485, 0.456, 0.406) if library == "timm" else (0.5,))
 
 
 def test_bytes_are_standardised_and_floats_are_not():
@@ -145,7 +145,9 @@ def test_a_frozen_network_keeps_its_weights_and_statistics(method):
     network = small_network()
     by_hand = Learner(method, small_network().requires_grad_(False))
     for learner in (Learner(method, network, freeze=True), by_hand):
-        assert_same(teach(learner).state.extractor[1].state_dict(), learner.backbone.state_dict())
+        assert_same(
+            teach(learner).state.extractor[1].state_dict(), learner.recipe.backbone.state_dict()
+        )
 
 
 def test_a_class_that_the_memory_lost_is_reported_once():

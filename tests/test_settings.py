@@ -88,7 +88,10 @@ def test_the_two_agree_on_their_defaults(optimiser):
         Learner("er", optimiser=optimiser),
     )
     assert planned.training() == learner.training
-    assert (planned.settings()["backbone"], planned.freeze) == (learner.backbone, learner.freeze)
+    assert (planned.settings()["backbone"], planned.freeze) == (
+        learner.recipe.backbone,
+        learner.recipe.freeze,
+    )
     rates = teach(
         Learner("er", "mlp", optimiser=optimiser), batches(1)
     ).state.optimiser.param_groups

@@ -29,30 +29,39 @@ def test_it_is_a_convolution(count, inputs, outputs, height, width, has_bias, la
     torch.testing.assert_close(found, expected, atol=3e-4, rtol=1e-4)
 
 
-class Flattening(nn.Module):
-    """`view` would fail if a convolution changed the memory layout."""
-
-    def __init__(self):
-        super().__init__()
-        self.first, self.second = nn.Conv2d(3, 64, 3, padding=1), nn.Conv2d(64, 64, 3, padding=1)
-
-    def forward(self, x):
-        return self.second(self.first(x).relu()).view(len(x), -1)
-
-
-@pytest.mark.parametrize("backbone", [Flattening, "reduced-resnet18"])
-def test_it_is_used_and_changes_only_the_rounding(backbone, monkeypatch):
-    calls, real, answers = [], winograd.convolve, []
-    monkeypatch.setattr(winograd, "convolve", lambda *a: calls.append(winograd.is_on) or real(*a))
+def answers(backbone, monkeypatch, on=True):
+    """A learner's probabilities after a step, and how often the faster convolution ran."""
+    calls, real = [], winograd.convolve
     images = torch.rand(20, 3, 16, 16, generator=torch.Generator().manual_seed(0))
-    for on in (False, True):
-        with winograd.switched(on):
-            learner = Learner("er+aobc", backbone, lr=0.001)
-            learner.observe(images, [0, 1] * 10)
-            answers.append(learner.probabilities(images))
-    assert calls and all(calls)
-    torch.testing.assert_close(*answers, atol=1e-4, rtol=0)
-    assert b"_internal.winograd" not in pickle.dumps(learner.export())
+    with winograd.switched(on), monkeypatch.context() as patch:
+        patch.setattr(winograd, "convolve", lambda *a: calls.append(1) or real(*a))
+        learner = Learner("er+aobc", backbone, lr=0.001)
+        learner.observe(images, [0, 1] * 10)
+        assert b"winograd" not in pickle.dumps(learner.export())
+        return learner.probabilities(images), len(calls)
+
+
+def test_it_is_used_and_changes_only_the_rounding(monkeypatch):
+    (direct, never), (ours, calls) = (answers("reduced-resnet18", monkeypatch, on) for on in (0, 1))
+    assert calls and not never
+    torch.testing.assert_close(ours, direct, atol=1e-4, rtol=0)
+
+
+def test_a_users_network_keeps_its_own_convolutions(monkeypatch):
+    network = nn.Sequential(nn.Conv2d(3, 64, 3, padding=1), nn.Conv2d(64, 64, 3, padding=1))
+    assert not answers(network, monkeypatch)[1]
+
+
+@pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="PyTorch before 2.9.")
+def test_it_stands_back_where_matrix_products_may_be_coarse(monkeypatch):
+    before, torch.backends.mkldnn.matmul.fp32_precision = (
+        torch.backends.mkldnn.matmul.fp32_precision,
+        "bf16",
+    )
+    try:
+        assert not answers("reduced-resnet18", monkeypatch)[1]
+    finally:
+        torch.backends.mkldnn.matmul.fp32_precision = before
 
 
 def test_a_copy_of_a_network_keeps_its_own_settings():

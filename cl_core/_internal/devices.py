@@ -40,12 +40,19 @@ def find_devices(names: str) -> list[str]:
     return devices
 
 
-def check_usable(device: torch.device) -> None:
-    """A GPU is counted even when its driver is too old for this PyTorch to start it."""
+def check_usable(device: torch.device, precision: str) -> None:
+    """Refuse a `device` that cannot start, and point out one that must emulate the `precision`."""
+    # A GPU is counted even when its driver is too old for this PyTorch to start it.
     if device.type == "cuda" and not torch.cuda.is_available():
         raise InputError(
             f"PyTorch {torch.__version__} sees a GPU and cannot start it. Its driver may be too "
             "old: update that, or install a build of PyTorch for it (docs/install.md)."
+        )
+    if precision == "bfloat16" and device.type == "cpu" and not has_bfloat16():
+        warnings.warn(
+            "This processor has no bfloat16 instructions, so precision='bfloat16' will be slower "
+            "than float32, perhaps many times.",
+            stacklevel=3,
         )
 
 
@@ -54,16 +61,6 @@ def has_bfloat16() -> bool:
     if platform.machine().lower() in ("aarch64", "arm64"):
         return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     return torch.cpu._is_avx512_bf16_supported()  # every processor with AMX has these too
-
-
-def warn_if_bfloat16_is_slow(device: torch.device) -> None:
-    """Without its instructions, bfloat16 is emulated."""
-    if device.type == "cpu" and not has_bfloat16():
-        warnings.warn(
-            "This processor has no bfloat16 instructions, so precision='bfloat16' will be slower "
-            "than float32, perhaps many times.",
-            stacklevel=4,
-        )
 
 
 @contextmanager

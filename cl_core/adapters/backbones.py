@@ -5,27 +5,17 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.util import find_spec
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from cl_core._internal.errors import InputError, one_of
 from cl_core._internal.fast import winograd
-from cl_core.adapters.pretrained import fitted, from_timm, is_pretrained, scaled
+from cl_core.adapters.pretrained import from_timm, is_pretrained
 from cl_core.models import InBfloat16, Pool, Standardise, cnn, embed, evaluating, mlp, resnet18
 
 Backbone = str | nn.Module | Callable[[], nn.Module]
 Statistics = tuple[Sequence[float], Sequence[float]]  #: each channel's mean and deviation
-
-
-class Recipe(NamedTuple):
-    """How to make a feature extractor, once the shape of an example is known."""
-
-    backbone: Backbone
-    freeze: bool
-    statistics: Statistics | None
-    image_size: int | None = None
 
 
 BACKBONES: dict[str, Callable[[int], nn.Module]] = {
@@ -65,20 +55,6 @@ def make_body(
     return body
 
 
-def sized_body(recipe: Recipe, example: Tensor, pretrained: bool, unwrap: bool) -> nn.Module:
-    """The `recipe`'s network, made to take the `example` at the size that was asked for."""
-    size: Any = recipe.image_size
-    if size and example.ndim != 4:
-        raise InputError(f"image_size is for images, not for shape {tuple(example.shape[1:])}.")
-    shape = (example.shape[1], size, size) if size else tuple(example.shape[1:])
-    body = make_body(recipe.backbone, example.new_empty(1, *shape), pretrained, unwrap)
-    size = (fitted(body, shape) if is_pretrained(recipe.backbone) else None) or size
-    if size is None or tuple(example.shape[2:]) in (size, (size, size)):
-        return body
-    is_square = not isinstance(size, int) and size[0] == size[1]
-    return scaled(body, size[0] if is_square else size)
-
-
 def unwrapped(network: Any) -> Any:
     """The network inside `DataParallel` or `torch.compile`, which would hide what it is."""
     if isinstance(network, nn.DataParallel | nn.parallel.DistributedDataParallel):
@@ -98,14 +74,6 @@ def has_channels_last(extractor: nn.Sequential, example: Tensor) -> bool:
     return "NHWC" in declared or (is_square and 1 < maps.shape[1] == maps.shape[2] < maps.shape[3])
 
 
-def is_fixed(extractor: nn.Sequential, example: Tensor) -> bool:
-    """Whether the `extractor` gives the `example` the same features each time, in training too."""
-    _, body, _ = extractor
-    with torch.random.fork_rng([]):
-        first, second = (embed(extractor, example) for _ in range(2))
-    return torch.equal(first, second) and not any(part.training for part in body.modules())
-
-
 def own_statistics(body: nn.Module, channels: int) -> Statistics | None:
     """The normalisation that a timm network was trained with."""
     config = getattr(body, "pretrained_cfg", None) or {}
@@ -121,7 +89,6 @@ def feature_extractor(
     """Images in, one vector each out."""
     kind = InBfloat16 if precision == "bfloat16" else nn.Sequential
     extractor = kind(Standardise(*statistics), body, Pool()).train()
-    winograd.install(body)
     for module in extractor.modules():
         parameters = list(module.parameters())
         if parameters and not any(p.requires_grad for p in parameters):

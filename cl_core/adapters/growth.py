@@ -5,8 +5,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-#: A step takes time for every row of the output layer, so rows beyond these wait until needed.
-FIRST_ALLOCATION = 1000
 _BY_CLASS = ("seen", "arrived", "offered", "slots")  # the lists that have an entry for each class
 
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from cl_core._internal.errors import InputError
 from cl_core.adapters.pretrained import SMALL
 from cl_core.data.own.framing import LARGEST, Framing
-from cl_core.data.own.images import opened, upright
+from cl_core.data.own.images import channels_first, opened, upright
 
 CHANNELS = (1, 3, 4)
 
@@ -50,14 +50,6 @@ def as_bytes(images: Any) -> list[Any] | None:
     are_bytes = all(str(getattr(item, "dtype", "")).endswith("uint8") for item in items)
     is_mixed = are_bytes and len({tuple(item.shape) for item in items}) > 1
     return items if is_mixed or any(map(is_picture, items)) else None
-
-
-def channels_first(x: Tensor) -> Tensor:
-    """A batch of images whose channels are first, last or absent, with them first."""
-    if x.ndim == 3:
-        return x[:, None]
-    is_last = x.shape[1] > 4 and x.shape[3] in CHANNELS
-    return x.permute(0, 3, 1, 2).contiguous() if is_last else x
 
 
 def framed(items: list[Any], like: Tensor | None, first: Callable[..., Any]) -> Tensor:

@@ -10,35 +10,39 @@ from typing import Any, TypeVar
 
 import torch
 
-from cl_core._internal.errors import InputError
+from cl_core._internal.errors import DivergedError, InputError
 from cl_core._internal.files import atomically
-from cl_core.adapters.inputs import DEFAULT_CLASSES
-from cl_core.adapters.predictor import Predictor
-from cl_core.names import BUILT_IN, as_built_in, as_method, method_name, wrapped
+from cl_core.adapters.labels import DEFAULT_CLASSES
+from cl_core.models import CHUNK
+from cl_core.names import BUILT_IN, as_built_in, as_method, layers_of, method_name, wrapped
 
 FORMAT = 1
 _KIND = "cl-core learner"
-Loaded = TypeVar("Loaded", bound=Predictor)
+Loaded = TypeVar("Loaded", bound=Any)
 
 
-def save(learner: Predictor, path: Path) -> None:
+def save(learner: Any, path: Path) -> None:
     """Write `learner` to `path`, whole or not at all."""
-    learner.check_sound()
-    settings = vars(learner.training) | {"backbone": learner.backbone, "freeze": learner.freeze}
-    settings |= {"max_classes": learner.labels.width}
-    settings |= {"image_size": learner.image_size} if learner.image_size else {}
-    settings["classes"] = learner.classes if learner.labels.fixed else None
+    _check_sound(learner)
+    recipe, labels, chosen = learner.recipe, learner.labels, [o.chosen for o in learner.outputs]
+    settings = vars(learner.training) | {
+        "backbone": recipe.backbone,
+        "freeze": recipe.freeze,
+        "image_size": recipe.image_size,
+        "max_classes": labels.width,
+        "classes": learner.classes if labels.fixed else None,
+    }
     # The user's code is not stored. Its name is, so that `load` can ask for it.
     yours = {name: _name_of(value) for name, value in settings.items() if callable(value)}
-    if not all(map(_is_built_in, learner.outputs)):
-        yours["method"] = method_name(learner.outputs[0])
+    if not all(type(part) in BUILT_IN for each in chosen for part in layers_of(each)):
+        yours["method"] = method_name(chosen[0])
     contents = {
         "kind": _KIND,
         "format": FORMAT,
-        "outputs": [method_name(output) for output in learner.outputs],
+        "outputs": list(map(method_name, chosen)),
         "settings": {name: value for name, value in settings.items() if name not in yours},
         "yours": yours,
-        "grows": learner.labels.grows,
+        "grows": labels.grows,
         "learner": learner.state_dict(),
     }
     with atomically(path) as file:
@@ -47,7 +51,7 @@ def save(learner: Predictor, path: Path) -> None:
 
 def load(kind: Callable[..., Loaded], path: Path, device: str, given: dict[str, Any]) -> Loaded:
     """A learner of this `kind` from `path`. `given` has the user's code, which no file holds."""
-    contents = _read(path)
+    contents = upgraded(_read(path))
     if missing := {k: name for k, name in contents["yours"].items() if k not in given}:
         arguments = ", ".join(f"{argument}=<{name}>" for argument, name in missing.items())
         raise InputError(f"{path} holds no code, so pass yours: Learner.load(path, {arguments}).")
@@ -60,9 +64,7 @@ def load(kind: Callable[..., Loaded], path: Path, device: str, given: dict[str, 
     if "optimiser" in contents["yours"]:  # its rates are among its own saved state
         contents["settings"]["lr"] = None
     learner = kind(method, **(contents["settings"] | given), device=device)
-    # An older file does not say whether its limit was chosen, so the default counts as none.
-    is_default = not learner.labels.fixed and learner.labels.width == DEFAULT_CLASSES
-    learner.labels.grows = contents.get("grows", is_default)
+    learner.labels.grows = contents["grows"]
     base = method_name(learner.method)
     for name in others:  # only the correction is read from the name, since the base may be code
         other: Any = as_built_in(f"er{name.removeprefix(base)}")
@@ -73,6 +75,16 @@ def load(kind: Callable[..., Loaded], path: Path, device: str, given: dict[str, 
         cause = " ".join(str(error).split())[:300]
         raise InputError(f"{path} does not fit this backbone and method: {cause}") from None
     return learner
+
+
+def upgraded(contents: dict[str, Any]) -> dict[str, Any]:
+    """An older file's `contents`, with each field that it lacks at the value then in effect."""
+    settings, learner = contents["settings"], contents["learner"]
+    # Such a file does not say whether its limit was chosen, so the default counts as none.
+    is_default = settings["classes"] is None and settings["max_classes"] == DEFAULT_CLASSES
+    state = {"arrived": learner["state"]["memory"]["offered"], "tasks": []} | learner["state"]
+    learner = {"averages": {}, "headings": None, "adapts": False} | learner | {"state": state}
+    return {"grows": is_default} | contents | {"learner": learner}
 
 
 def read_tensors(path: Path) -> Any:
@@ -104,8 +116,16 @@ def _read(path: Path) -> dict[str, Any]:
     return contents
 
 
-def _is_built_in(method: Any) -> bool:
-    return method is None or (type(method) in BUILT_IN and _is_built_in(wrapped(method)))
+def _check_sound(learner: Any) -> None:
+    """Raise an error unless the `learner` is whole, and still predicts finite scores."""
+    learner.check_whole()
+    memory = learner.state.memory
+    x = memory.x[: min(len(memory), CHUNK)] if len(memory) else learner.inputs.example + 1
+    for output in learner.outputs:
+        # A layer such as BC's would have to be fitted first, so the method's own is checked.
+        cheap = output if output.online else learner.outputs.own
+        if cheap.logits(cheap.features(x)).softmax(1).isnan().any():
+            raise DivergedError(f"The predictions are not finite after step {learner.state.step}.")
 
 
 def _name_of(value: object) -> str:

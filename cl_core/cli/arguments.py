@@ -3,14 +3,13 @@
 import argparse
 import re
 from dataclasses import replace
-from typing import Any
 
 from cl_core._internal.devices import find_devices
 from cl_core._internal.errors import InputError
-from cl_core.cli.parser import DATA, PROTOCOL, SLURM
+from cl_core.cli.parser import DATA, SLURM
 from cl_core.data.own import resolve
+from cl_core.settings import SETTINGS
 from cl_core.study.experiment import Experiment
-from cl_course.parameters import convert
 
 FINE_TUNING_PROBES = 20  #: on a folder of photos, the usual 200 would cost more than the training
 
@@ -37,35 +36,19 @@ def _minutes(limit: str) -> int:
     return (days * 24 + hours) * 60 + minutes
 
 
-def study_parameters(options: argparse.Namespace) -> dict[str, Any]:
-    """The flags that a `Study` takes."""
-    same = ("profile", "seeds", "per_class", "workers", "device", "force")
-    return {name: getattr(options, name) for name in same} | {
-        "datasets": convert("--dataset", ",".join(options.dataset), "list[str]"),
-        "methods": convert("--methods", options.methods, "list[str]"),
-        "memory": convert("--memory", options.memory, "list[int]"),
-    }
-
-
 def experiment_of(options: argparse.Namespace, seed: int = 0) -> Experiment:
     """The experiment that the flags describe, with a user's data read."""
     protocol, reading = (
-        {name: value for name in table if (value := getattr(options, name)) is not None}
-        for table in (PROTOCOL, DATA)
+        {name: value for name in names if (value := getattr(options, name)) is not None}
+        for names in (["memory", *(each.name for each in SETTINGS)], DATA)
     )
-    if "," in protocol.get("class_order", ""):
-        protocol["class_order"] = convert("--class-order", protocol["class_order"], "list[int]")
-    if "tasks" in protocol:
-        kind = "list[int]" if "," in protocol["tasks"] else "int"
-        protocol["tasks"] = convert("--tasks", protocol["tasks"], kind)
     # Reading a large folder takes a while, so mistakes in the rest are looked for first.
     early = {name: getattr(options, name) for name in ("memory", "backbone", "image_size")}
     draft = Experiment(method=options.method, seed=seed, **early)
     if getattr(options, "executor", "local") == "local":
         find_devices(options.device)
     dataset = resolve(options.dataset, draft.framing, **reading)
-    named = protocol.pop("protocol", "obc")
-    experiment = Experiment.under(named, dataset, options.method, seed=seed, **protocol)
+    experiment = Experiment.under(options.protocol, dataset, options.method, seed=seed, **protocol)
     if experiment.training().optimiser == "fine-tune" and "probes" not in protocol:
         return replace(experiment, probes=FINE_TUNING_PROBES)
     return experiment

@@ -1,35 +1,13 @@
 """The commands' flags. Nothing heavy is imported here, so that `--help` is quick."""
 
 import argparse
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from cl_core import __version__
+from cl_core.settings import SETTINGS
 
-PROTOCOL: dict[str, tuple[type, str]] = {
-    "protocol": (str, "obc (default), gsa or gsa-light; the flags below override it"),
-    "memory": (int, "examples kept (default: the paper's, for the dataset)"),
-    "steps": (int, "end the stream after this many steps"),
-    "stream": (str, "tasks (default), blurred, drifting, returning, imbalanced or si-blurry"),
-    "tasks": (str, "number of tasks, or the classes in each, such as 6,2,2"),
-    "each_task": (bool, "score BC and NCM after every task too"),
-    "class_order": (str, "fixed, shuffled, or class numbers such as 3,1,0,2"),
-    "batch_size": (int, "new examples a step (default: 10)"),
-    "replay_size": (int, "replayed examples a step (default: 10)"),
-    "updates": (int, "optimiser steps for each batch (default: 1)"),
-    "augment": (str, "crop-flip or zoom-grey (default: none)"),
-    "optimiser": (str, "sgd (default), adam, adam-gsa or fine-tune (default for timm/NAME)"),
-    "lr": (float, "learning rate"),
-    "backbone": (str, "cnn, mlp, identity, resnet18, reduced-resnet18[-stride2] or timm/NAME"),
-    "freeze": (bool, "train only the output layers"),
-    "image_size": (int, "scale the images to this side inside the network"),
-    "precision": (str, "float32 (default) or bfloat16, for the feature extractor"),
-    "reduction": (str, "ER's loss: union (default) or sum"),
-    "unseen": (str, "weights of classes yet to come: trained, or frozen (default under adam)"),
-    "per_class": (int, "shorten the stream to this many examples of each class"),
-    "validation": (float, "hold out this share of the training set, and test on that instead"),
-    "probes": (int, "points at which retention is measured (default: 200; 20 to fine-tune)"),
-}
 DATA: dict[str, tuple[type, str]] = {
     "size": (int, "side of the square that images are cut to (default: 32, or timm's)"),
     "test_share": (float, "share held out where there is no test set (default: 0.2)"),
@@ -110,18 +88,40 @@ def _study_options(sub: argparse.ArgumentParser, profile: str) -> None:
         "--methods", default="", help="rows instead of the tables' own; +NAME adds one"
     )
     sub.add_argument("--memory", default="", help="these memory sizes instead, as in 500,1000")
-    sub.add_argument("--per-class", type=int, default=0, metavar="N", help=PROTOCOL["per_class"][1])
+    sub.add_argument(
+        "--per-class", type=int, default=0, metavar="N", help="examples a class, at most"
+    )
     _machine_options(sub)
 
 
 def _protocol_options(sub: argparse.ArgumentParser) -> None:
     kinds = "a name (default: fashion-mini), or your folder, CSV file or .npz file"
     sub.add_argument("--dataset", default="fashion-mini", help=kinds)
-    for title, table in [("protocol", PROTOCOL), ("your own data", DATA)]:
-        group = sub.add_argument_group(title)
-        for name, (kind, summary) in table.items():
-            how: dict[str, Any] = {"action": "store_true"} if kind is bool else {"type": kind}
-            group.add_argument(f"--{name.replace('_', '-')}", **how, default=None, help=summary)
+    group = sub.add_argument_group("protocol")
+    group.add_argument("--protocol", default="obc", help="obc (default), gsa or gsa-light")
+    group.add_argument("--memory", type=int, help="How many past examples are kept.")
+    for each in SETTINGS:
+        about = each.metadata["about"].replace("`", "")
+        about += f" (default: {each.default})" * bool(each.default)
+        _flag(group, each.name, bool if isinstance(each.default, bool) else _value, about)
+    group = sub.add_argument_group("your own data")
+    for name, (kind, about) in DATA.items():
+        _flag(group, name, kind, about)
+
+
+def _flag(group: Any, name: str, kind: Any, about: str) -> None:
+    how: dict[str, Any] = {"action": "store_true"} if kind is bool else {"type": kind}
+    group.add_argument(f"--{name.replace('_', '-')}", **how, default=None, help=about)
+
+
+def _value(text: str) -> Any:
+    """A number, a list of numbers, or else the `text`. Each setting checks what it gets."""
+    if "," in text:
+        return [_value(item) for item in text.strip("[]").split(",")]
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return text
 
 
 def _machine_options(sub: argparse.ArgumentParser, workers: bool = True) -> None:

@@ -2,7 +2,8 @@
 
 import argparse
 
-from cl_core.cli.arguments import executor_of, study_parameters
+from cl_core.cli.arguments import executor_of
+from cl_core.cli.plan import study_parameters
 from cl_course import notebooks
 from cl_course.reproduce import reproduce
 from cl_course.study import Study

@@ -1,7 +1,6 @@
 """Adversarial Shapley value experience replay."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
 import numpy as np
 import torch
@@ -28,7 +27,6 @@ class ASER(ER):
 
     neighbours: int = 3
     per_class: int | None = None
-    waits: ClassVar[bool] = True
 
     def step_cost(self, new: int, replayed: int) -> float:
         return super().step_cost(new, replayed) + 60  # the candidates' features

@@ -26,7 +26,6 @@ class GSS(ER):
 
     groups: int = 10
     cost: ClassVar[float] = 2.0
-    waits: ClassVar[bool] = True
 
     def step_cost(self, new: int, replayed: int) -> float:
         return super().step_cost(new, replayed) + 125  # the reference gradients

@@ -34,7 +34,6 @@ class OCS(CBRS):
     train_on_all: bool = False
     cost: ClassVar[float] = 3.0
     smooths: ClassVar[bool] = False
-    waits: ClassVar[bool] = True
 
     @property
     def needs_tasks(self) -> bool:

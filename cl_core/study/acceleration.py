@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from cl_core._internal.fast.graphs import Graphed
 from cl_core.learner import Learner
 from cl_core.models import ChannelsLast
-from cl_core.names import BUILT_IN
+from cl_core.names import BUILT_IN, layers_of
 
 
 def accelerate(learner: Learner) -> None:
@@ -17,15 +17,15 @@ def accelerate(learner: Learner) -> None:
 
     A user's method may hook into the layers or change them, which a graph would not notice.
     """
-    parts = [learner.method, getattr(learner.method, "method", learner.method), *learner.outputs]
-    is_ours = isinstance(learner.backbone, str) and all(type(part) in BUILT_IN for part in parts)
+    parts = [part for output in learner.outputs for part in layers_of(output.chosen)]
+    is_ours = isinstance(learner.recipe.backbone, str) and all(type(p) in BUILT_IN for p in parts)
     if learner.device.type != "cuda" or not is_ours or not find_spec("triton"):
         return
     from cl_core._internal.fast.tensor_cores import convolve, works
 
     if not works(learner.device):
         return
-    for network in (learner.state.network, *learner._averages.values()):
+    for network in (learner.state.network, *learner.outputs.averages.values()):
         for body in network.modules():
             if type(body) is ChannelsLast:
                 body.__class__ = _Accelerated

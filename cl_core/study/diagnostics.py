@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -26,12 +25,10 @@ class Diagnostics:
             "losses": {"step": [], "new": [], "stored": []},
         }
         self.sums = torch.zeros(2, len(learner.classes), device=learner.device)
-        self._hook: Any = None
 
     def attach(self) -> None:
         """Call this once the learner has its final network."""
-        if self._hook is None:
-            self._hook = self.learner.state.classifier.register_forward_hook(self._watch)
+        self.learner.state.classifier.register_forward_hook(self._watch)
 
     def end_task(self) -> None:
         """Log the sums of the task that has ended, and start anew."""
@@ -39,9 +36,9 @@ class Diagnostics:
             rows.append([float(f"{value:.4g}") for value in sums])
         self.sums.zero_()
 
-    def probe(self, images: Tensor, labels: np.ndarray) -> None:
+    def probe(self, images: Tensor, labels: list[int]) -> None:
         """The cross-entropy of a batch that is about to be learned, and of stored examples."""
-        state = self.learner.state
+        state, own = self.learner.state, self.learner.outputs.own
         rng = state.randomness("diagnostics")
         stored = state.memory.sample(max(CHUNK - len(labels), 10), rng)
         if len(stored):
@@ -49,7 +46,7 @@ class Diagnostics:
             losses["step"].append(state.step + 1)
             pairs = {"new": (images, send(labels, images.device)), "stored": (stored.x, stored.y)}
             for name, (x, y) in pairs.items():
-                log_p = self.learner.own_logits(x).log_softmax(1)
+                log_p = own.logits(own.features(x)).log_softmax(1)
                 # A class that cannot be predicted yet would otherwise have an infinite loss.
                 losses[name].append(round(F.nll_loss(log_p.clamp(min=-30), y.cpu()).item(), 3))
 

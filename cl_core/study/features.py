@@ -12,9 +12,8 @@ from torch import Tensor, nn
 
 from cl_core._internal.files import atomically
 from cl_core.adapters.backbones import BACKBONES
-from cl_core.learner import Learner
 from cl_core.models import CHUNK, embed
-from cl_core.names import BUILT_IN, as_method, wrapped
+from cl_core.names import BUILT_IN, as_method, layers_of
 from cl_core.study.codehash import code_digest
 from cl_core.study.experiment import Experiment
 from cl_core.study.keys import identity_of
@@ -27,9 +26,7 @@ def runs_on_features(experiment: Experiment) -> bool:
 
     Our own networks start at random, so no two seeds could share their features.
     """
-    backbone, parts = experiment.settings()["backbone"], [as_method(experiment.method)]
-    while (inner := wrapped(parts[-1])) is not None:
-        parts.append(inner)
+    backbone, parts = experiment.settings()["backbone"], layers_of(as_method(experiment.method))
     return (
         experiment.is_frozen
         and not (isinstance(backbone, str) and backbone in BACKBONES)
@@ -41,27 +38,38 @@ def runs_on_features(experiment: Experiment) -> bool:
     )
 
 
-def of_dataset(
-    learner: Learner, experiment: Experiment, rows: np.ndarray, root: Path
-) -> tuple[Tensor, Tensor]:
-    """Move the `learner` to features, and return those of the training `rows` and of the test set.
+def is_fixed(extractor: nn.Sequential, example: Tensor) -> bool:
+    """Whether the `extractor` gives the `example` the same features each time, in training too."""
+    with torch.random.fork_rng([]):
+        first, second = (embed(extractor, example) for _ in range(2))
+    return torch.equal(first, second) and not any(part.training for part in extractor[1].modules())
 
-    Their folder under `root` is named after the data, the weights and the preprocessing. A network
-    that draws random numbers has no features to keep, so then the images are returned.
+
+def of_dataset(
+    extractor: nn.Module,
+    experiment: Experiment,
+    train: Tensor,
+    test: Tensor,
+    rows: np.ndarray,
+    root: Path,
+) -> tuple[Tensor, Tensor]:
+    """The features of the `rows` of `train`, and of `test` unless the run holds examples out.
+
+    Their folder under `root` is named after the data, the weights and the preprocessing.
     """
-    data, config = experiment.data(), experiment.config()
-    train, test = data.train.images, data.test.images
-    extractor = learner.skip_extractor(torch.from_numpy(train[:1]).to(learner.device))
-    if extractor is None:
-        return torch.from_numpy(train), torch.from_numpy(test)
+    config, device = experiment.config(), next(extractor.buffers()).device
     weights = {name: value.cpu() for name, value in extractor.state_dict().items()}
-    facts = identity_of(data), config["backbone"], config["image_size"], learner.device.type
-    folder, width = root / code_digest((*facts, weights)), learner.state.classifier.in_features
-    tested = np.arange(0 if experiment.validation else len(test))
-    ask = whole_chunks(extractor, learner.device)
+    facts = identity_of(experiment.data()), config["backbone"], config["image_size"], device.type
+    folder = root / code_digest((*facts, weights))
+    with torch.random.fork_rng([]):
+        width = embed(extractor, train[:1].to(device)).shape[1]
+    tested, ask = (
+        np.arange(0 if experiment.validation else len(test)),
+        whole_chunks(extractor, device),
+    )
     return (
-        features_of(train, rows, ask, width, folder / "train"),
-        features_of(test, tested, ask, width, folder / "test"),
+        features_of(train.numpy(), rows, ask, width, folder / "train"),
+        features_of(test.numpy(), tested, ask, width, folder / "test"),
     )
 
 

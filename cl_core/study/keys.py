@@ -13,7 +13,7 @@ from cl_core.adapters.backbones import make_body
 from cl_core.correction import Correction
 from cl_core.data import Dataset
 from cl_core.methods import Method
-from cl_core.names import BUILT_IN, options, wrapped
+from cl_core.names import BUILT_IN, layers_of, options, wrapped
 from cl_core.settings import Training
 from cl_core.study.codehash import code_digest
 
@@ -57,14 +57,14 @@ def key_of(config: dict[str, Any]) -> str:
 
 def parts_of(method: Method | Correction) -> list[dict[str, Any]]:
     """The method and its wrappers, innermost first."""
-    part: dict[str, Any] = {"revision": method.revision}
-    if type(method) in BUILT_IN:
-        part["name"] = BUILT_IN[type(method)]
-        part["options"] = {name: plain(value) for name, value in options(method).items()}
-    else:
-        part |= {"name": type(method).__name__, "code": code_digest(method)}
-    inner = wrapped(method)
-    return [part] if inner is None else [*parts_of(inner), part]
+    return [{"revision": part.revision} | _identity(part) for part in layers_of(method)]
+
+
+def _identity(part: Method | Correction) -> dict[str, Any]:
+    if type(part) not in BUILT_IN:
+        return {"name": type(part).__name__, "code": code_digest(part)}
+    changed = {name: plain(value) for name, value in options(part).items()}
+    return {"name": BUILT_IN[type(part)], "options": changed}
 
 
 def options_of(method: Method | Correction) -> dict[str, Any]:
@@ -112,7 +112,7 @@ def weights_digest(backbone: str) -> str:
 
 
 def mended_faults(training: Training) -> list[str]:
-    """Settings that release 045c49f did not apply, so that its runs of them must not be found."""
+    """Settings that older records name though their runs ignored them. Those must not be found."""
     own = callable(training.optimiser)
     decays = own or training.optimiser == "adam-gsa"
     faults = {

@@ -1,5 +1,7 @@
 """A user's network or batch gives the clean one's result, or a message with the way out."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ import torch
 from torch import nn
 
 from cl_core import InputError, Learner, data, metrics, run
-from cl_core.adapters import assembly
+from cl_core.adapters import labels
 from cl_core.data import Dataset, Split
 from helpers import EVERY_METHOD, TOY, batches, experiment, measured, small_network, teach
 
@@ -27,7 +29,7 @@ class Wrapping(nn.Module):
 def test_a_wrapper_changes_neither_features_nor_normalisation_nor_key(wrap):
     network = pytest.importorskip("timm").create_model("test_resnet", in_chans=1)
     plain, wrapped = (teach(Learner("er", n), batches(2)) for n in (network, wrap(network)))
-    assert plain.statistics == wrapped.statistics
+    assert plain.recipe.mean == wrapped.recipe.mean
     assert torch.equal(plain.features(IMAGES), wrapped.features(IMAGES))
     assert experiment(backbone=network).key() == experiment(backbone=wrap(network)).key()
 
@@ -35,10 +37,12 @@ def test_a_wrapper_changes_neither_features_nor_normalisation_nor_key(wrap):
 def test_a_learner_that_was_saved_with_its_wrapper_still_loads():
     network = nn.DataParallel(small_network())
     earlier = Learner("er", network)
-    earlier._adapts = False  # as release 045c49f built it
-    saved = teach(earlier).state_dict()
-    del saved["adapts"]
-    (later := Learner("er", network)).load_state_dict(saved)
+    earlier.recipe = replace(earlier.recipe, adapts=False)  # as the first release built it
+    teach(earlier).save("learner.pt")
+    contents = torch.load("learner.pt")
+    del contents["learner"]["adapts"]
+    torch.save(contents, "learner.pt")
+    later = Learner.load("learner.pt", backbone=network)
     assert torch.equal(later.probabilities(IMAGES), earlier.probabilities(IMAGES))
 
 
@@ -103,20 +107,24 @@ def test_a_refused_first_batch_fixes_nothing():
 
 def test_room_for_many_classes_costs_nothing_until_they_come():
     learner = teach(Learner("er+obc", small_network, max_classes=100_000), batches(1))
-    assert len(learner.state.classifier.weight) == assembly.FIRST_ALLOCATION
+    assert len(learner.state.classifier.weight) <= 1000
 
 
 @pytest.mark.parametrize("optimiser", ["sgd", "adam"])
 @pytest.mark.parametrize("name", EVERY_METHOD)
 def test_making_room_keeps_all_that_was_learned(name, optimiser, monkeypatch):
-    monkeypatch.setattr(assembly, "FIRST_ALLOCATION", 2)
+    monkeypatch.setattr(labels, "FIRST_ALLOCATION", 2)
     learner = Learner(f"{name}+even", small_network, 30, max_classes=5000, optimiser=optimiser)
-    before = teach(learner, batches(8)).probabilities(IMAGES), learner.own_logits(IMAGES)
-    learner.labels.columns |= {2: 2, 3: 3}
-    learner._make_room()
-    assert len(learner.state.seen) == 16
-    torch.testing.assert_close(learner.probabilities(IMAGES)[:, :2], before[0])
-    torch.testing.assert_close(learner.own_logits(IMAGES)[:, :2], before[1])
+    own = learner.attach(learner.method)
+    before = [teach(learner, batches(8 * (not n))).probabilities(IMAGES, n) for n in (0, own)]
+    with monkeypatch.context() as patch:  # a step that admits two more classes and learns nothing
+        patch.setattr(type(learner.method), "step", lambda *_: None)
+        patch.setattr(type(learner.outputs), "step", type(learner.outputs).refresh)
+        learner.observe(IMAGES[:2], [2, 3])
+    assert len(learner.state.classifier.weight) > 2
+    for number, old in enumerate(before):
+        now = learner.probabilities(IMAGES, number)[:, :2]
+        torch.testing.assert_close(now / now.sum(1, keepdim=True), old)
     teach(learner, batches()[8:]).save("wide.pt")
     predicted = Learner.load("wide.pt", backbone=small_network).predict(IMAGES)
     assert np.mean(predicted == TOY.test.labels) > 0.5

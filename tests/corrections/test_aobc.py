@@ -12,7 +12,6 @@ from cl_core.correction import MemoryView
 from cl_core.methods import ER
 from cl_core.methods.shared.averaging import start_average, update_average
 from cl_core.names import as_method, method_name
-from cl_core.study import train
 from cl_core.study.store import Store
 from cl_core.study.sweep.run import plan
 from helpers import (
@@ -74,7 +73,7 @@ def test_it_predicts_with_the_average_and_not_with_the_network():
     before = learner.probabilities(TOY.test.images)
     for parameter in learner.state.network.parameters():
         nn.init.zeros_(parameter)
-    learner._forget_derived()
+    learner.outputs.refresh(learner.state)
     assert torch.equal(learner.probabilities(TOY.test.images), before)
 
 
@@ -108,7 +107,7 @@ GROUP = ["er", "er+obc", "er+aobc", "er+aobc(vote=0)", "er+aobc(decay=0)", "er+b
 
 def test_a_result_is_the_same_alone_and_in_a_group_that_was_interrupted(monkeypatch):
     grid = [experiment(name) for name in GROUP]
-    monkeypatch.setattr(train, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("cl_core.study.checkpoints.SECONDS", 0)
 
     def dies(fraction):
         if fraction > 0.6:
@@ -127,8 +126,12 @@ def test_corrections_with_one_decay_share_their_pass():
     learner, passes = make(), []
     learner.attach(as_method("er+aobc(vote=0)"))
     teach(learner, batches(2))
-    assert learner.extractor(0) is learner.extractor(1) is not learner.state.extractor
-    learner.extractor(0).register_forward_hook(lambda *_: passes.append(1))
+    assert (
+        learner.outputs[0].memory.extractor
+        is learner.outputs[1].memory.extractor
+        is not learner.state.extractor
+    )
+    learner.outputs[0].memory.extractor.register_forward_hook(lambda *_: passes.append(1))
     teach(learner, batches(3))
     assert len(passes) == 3
 

@@ -137,7 +137,7 @@ def test_every_method_steps_on_real_cifar10(name, real_data, monkeypatch):
     trajectory = Trajectory({"": Experiment("cifar10", f"{name}+obc", probes=0)})
     for _ in range(3):
         trajectory.advance()
-    scores = trajectory.learner.probabilities(trajectory.test[0][:10])
+    scores = trajectory.learner.probabilities(trajectory.feed.test[0][:10])
     assert scores[:, :2].sum(1).mean() > 0.2  # what an untrained classifier gives the first task
 
 

@@ -209,7 +209,7 @@ def test_rows_can_be_the_stream_and_groups_never_leak(home):
     assert not clips[0] & clips[1]
     assert set(dataset.test.labels) == {0, 1, 2}
     trajectory = Trajectory({"": Experiment(dataset, seed=3)})
-    arrivals = dataset.train.images[trajectory.stream.order, 0, 0, 0].tolist()
+    arrivals = dataset.train.images[trajectory.feed.stream.order, 0, 0, 0].tolist()
     assert arrivals == [row for row in range(120) if row // 6 in clips[0]]
 
 

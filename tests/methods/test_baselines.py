@@ -303,12 +303,11 @@ def test_the_long_tail():
 def test_gradient_sums_account_for_the_change_of_the_bias():
     """MIR's look-ahead takes gradients too, and those must not be counted."""
     trajectory = Trajectory({"": experiment("mir")})
-    trajectory.learner.prepare(trajectory.images[:1])
     before = trajectory.learner.state.classifier.bias.clone()
-    while trajectory.step < trajectory.steps:
+    while trajectory.step < trajectory.feed.steps:
         trajectory.advance()
     positive, negative = (
-        np.sum(rows, 0) for rows in trajectory.diagnostics.log["gradients"].values()
+        np.sum(rows, 0) for rows in trajectory.monitor.diagnostics.log["gradients"].values()
     )
     change = trajectory.learner.state.classifier.bias - before
     assert change.tolist() == approx(0.1 * (negative - positive), abs=2e-4)

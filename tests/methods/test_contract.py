@@ -15,6 +15,8 @@ from helpers import EVERY_METHOD, TOY, assert_same, batches, small_network, teac
 
 pytestmark = pytest.mark.parametrize("name", EVERY_METHOD)
 
+WAITING = ("gss", "aser", "ocs")  #: they read values back from the device, to decide what to store
+
 
 def make(name, **settings):
     return Learner(name, small_network, **{"memory": 30, "classes": range(4)} | settings)
@@ -108,7 +110,7 @@ def test_a_step_stays_on_its_device_and_reads_nothing_back(name, monkeypatch):
     """Tensors on `meta` have no values: reading one fails, and so does mixing in a CPU tensor."""
     monkeypatch.setattr(cl_core.learner, "find_device", torch.device)
     learner = make(f"{name}+obc", device="meta", augment="crop-flip")
-    if learner.method.waits:
+    if name in WAITING:
         pytest.skip("This method decides on the host what to store.")
     teach(learner, batches(3))
     learner.state.tasks = [[0, 1]] if learner.method.needs_tasks else []
@@ -121,7 +123,7 @@ def test_a_step_stays_on_its_device_and_reads_nothing_back(name, monkeypatch):
 def test_on_cuda_a_step_never_waits(name):
     stream = [(x.cuda(), y) for x, y in batches()]
     learner = teach(make(f"{name}+obc", device="cuda"), stream[:1])
-    torch.cuda.set_sync_debug_mode("default" if learner.method.waits else "error")
+    torch.cuda.set_sync_debug_mode("default" if name in WAITING else "error")
     try:
         teach(learner, stream[1:7])
     finally:

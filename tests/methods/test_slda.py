@@ -74,7 +74,7 @@ def test_srda_takes_the_mahalanobis_distance_under_each_blend(size):
     for start in range(0, 86, size):
         learner.observe(x[start : start + size], y[start : start + size])
     spreads = [x[y == c] - x[y == c].mean(0) for c in range(3)]
-    shared, logits = sum(s.T @ s for s in spreads) / 86, learner.own_logits(torch.tensor(x))
+    shared, logits = sum(s.T @ s for s in spreads) / 86, learner.output_layer()(learner.features(x))
     for c, spread in enumerate(spreads):
         weight = 0.5 * len(spread) / (len(spread) + 4)
         inverse = np.linalg.inv((1 - weight) * shared + weight * spread.T @ spread / len(spread))

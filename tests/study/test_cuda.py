@@ -132,7 +132,7 @@ def test_tensor_cores_convolve_as_exactly_as_float32(side, inputs, outputs, size
 def trained(method, device, steps, **settings):
     each = experiment(method, dataset=COLOUR, backbone="reduced-resnet18", lr=0.01, **settings)
     run = Trajectory({"": each}, device)
-    for _ in range(min(steps, run.steps)):
+    for _ in range(min(steps, run.feed.steps)):
         run.advance()
     return run.learner
 

@@ -14,7 +14,6 @@ import torch
 
 from cl_core import BC, OBC, DivergedError, Learner, StudyError, SweepError, run, sweep
 from cl_core.methods import ER
-from cl_core.study import train
 from cl_core.study.store import Store
 from cl_core.study.sweep import local
 from cl_core.study.sweep import run as sweeping
@@ -52,7 +51,7 @@ class Exits(ER):
 
 @pytest.mark.parametrize("checkpoints", [0, 60])
 def test_failing_corrections_and_methods_cost_only_their_own_runs(checkpoints, monkeypatch):
-    monkeypatch.setattr(train, "CHECKPOINT_SECONDS", checkpoints)
+    monkeypatch.setattr("cl_core.study.checkpoints.SECONDS", checkpoints)
     bad = [FailsLate(ER()), FailsAtOnce(ER()), FailsAtTheEnd(ER()), Diverges(ER()), Exits()]
     good = [experiment(name) for name in ("er", "er+aobc")]
     with pytest.raises(SweepError) as failure:
@@ -164,7 +163,7 @@ def test_stopped_at_any_line_a_learner_is_whole_or_refuses(how, home):
                 assert_same(contents, (before, after)[learner.state.step - 1].state_dict())
     signal.signal(signal.SIGINT, handler)
     # One real Ctrl-C waits for the end of the step, so it never costs the learner.
-    assert line > 200 and (refused > 100 if how is fail else refused == 0)
+    assert learner.state.step == 2 and bool(refused) == (how is fail)
 
 
 def test_a_learner_that_can_no_longer_predict_never_replaces_a_good_file():

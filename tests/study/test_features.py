@@ -26,13 +26,18 @@ def frozen(method="er", **settings):
 @pytest.fixture
 def passes(monkeypatch):
     """How many images each call has sent through the network to be cached."""
-    counts, embed = [], features.embed
-    monkeypatch.setattr(features, "embed", lambda *a: counts.append(len(a[1])) or embed(*a))
+    counts, make = [], features.whole_chunks
+
+    def counting(*arguments):
+        return lambda images: counts.append(len(images)) or make(*arguments)(images)
+
+    monkeypatch.setattr(features, "whole_chunks", counting)
     return counts
 
 
 def on_pixels(planned, home):
-    return Trajectory({"": planned}).run(home / "none", lambda _: None)[""]
+    (trajectory := Trajectory({"": planned})).run()
+    return trajectory.monitor.records()[""]
 
 
 @pytest.mark.parametrize("name", [*EVERY_METHOD, "er+obc", "er+aobc", "er+even", "er+bc", "er+ncm"])

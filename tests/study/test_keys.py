@@ -14,7 +14,7 @@ import torch
 from cl_core import Experiment, data, run, sweep
 from cl_core.data import Dataset, Split, cache
 from cl_core.methods import ER
-from cl_core.study import keys, train
+from cl_core.study import keys
 from cl_core.study.store import Store
 from cl_course.grid import Runs
 from cl_course.paper_tables import paper_table
@@ -244,7 +244,7 @@ class ReadsAFile(ER):
 @pytest.fixture
 def interrupted(home, monkeypatch):
     """Leaves a checkpoint of step 11, trained with a weight that has since been changed."""
-    monkeypatch.setattr(train, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("cl_core.study.checkpoints.SECONDS", 0)
     np.savetxt("settings.txt", [0.1, 12])
     with pytest.raises(KeyboardInterrupt):
         run(experiment(ReadsAFile()))

@@ -40,8 +40,8 @@ def test_which_classes_are_the_newest():
 
 @given(st.lists(st.integers(1, 150), min_size=1, max_size=300), st.integers(0, 99))
 def test_a_test_sample_is_even_over_classes_and_repeats_nothing(sizes, seed):
-    classes = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
-    drawn = balanced_sample(classes, np.random.default_rng(seed))
+    seen = list(range(len(sizes)))
+    drawn = balanced_sample(np.repeat(seen, sizes), seen, np.random.default_rng(seed))
     rows = np.concatenate(drawn)
     assert len(set(rows)) == len(rows) <= TEST_PROBE_SIZE
     assert len(drawn) == min(len(sizes), TEST_PROBE_SIZE)
@@ -51,11 +51,11 @@ def test_a_test_sample_is_even_over_classes_and_repeats_nothing(sizes, seed):
 def exact_curves(one):
     """At every step, from every test example, class by class."""
     trajectory, data, curves = Trajectory({"": replace(one, probes=0)}), one.data(), []
-    while trajectory.step < trajectory.steps:
+    while trajectory.step < trajectory.feed.steps:
         trajectory.advance()
         learner = trajectory.learner
-        predicted = learner.classify(learner.features(data.test.images)).argmax(1).numpy()
-        past = list(dict.fromkeys(data.train.labels[trajectory.stream.past(trajectory.step)]))
+        predicted = learner.probabilities(data.test.images).argmax(1).numpy()
+        past = list(dict.fromkeys(data.train.labels[trajectory.feed.stream.past(trajectory.step)]))
         new = [c for c in past if c // 2 == past[-1] // 2] if one.stream == "tasks" else past[-1:]
         guesses = {c: predicted[data.test.labels == c] for c in past}
         right = {c: 100 * np.mean(guess == c) for c, guess in guesses.items()}

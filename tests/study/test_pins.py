@@ -21,9 +21,8 @@ def short_trajectory(name):
     settings = SETTINGS.get(name, {"backbone": "mlp", "lr": 0.02})
     experiment = Experiment("fashion-mini", PINNED[name], 30, per_class=20, **settings)
     run = Trajectory({"": experiment})
-    while run.step < run.steps:
-        run.advance()
-    log = run.monitor.logs[0]
+    run.run()
+    log = run.monitor.records()[""]
     weights = float(run.learner.state.classifier.weight.detach().abs().sum())
     revision = as_method(PINNED[name] if name in SETTINGS else name).revision
     return {"revision": revision, "values": [weights, *log["mean_prediction"]]}

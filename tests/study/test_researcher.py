@@ -17,7 +17,6 @@ from cl_core.data import SiBlurry
 from cl_core.methods import ER
 from cl_core.names import as_method
 from cl_core.report import compare, method_label, plots, results_of
-from cl_core.study import train as training
 from cl_core.study.records import Result
 from cl_core.study.store import Store
 from cl_core.study.sweep.run import plan
@@ -116,8 +115,8 @@ def test_latex_compiles_the_table(home):
 
 
 def test_logs_are_thinned_to_means_survive_a_restart_and_leave_the_key_alone(monkeypatch):
-    monkeypatch.setattr(training, "LOGGED_POINTS", 4)
-    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("cl_core.study.monitor.LOGGED_POINTS", 4)
+    monkeypatch.setattr("cl_core.study.checkpoints.SECONDS", 0)
     planned = experiment(Scaled(), steps=14)
     key = planned.key()
 

@@ -17,7 +17,7 @@ import torch
 
 from cl_core import Experiment, InputError, SweepError, cli, run, sweep
 from cl_core.methods import ER
-from cl_core.study import train
+from cl_core.study import checkpoints as saving
 from cl_core.study.store import Store
 from cl_core.study.sweep import cost, executors
 from cl_core.study.sweep.run import plan
@@ -32,7 +32,7 @@ def contents(store):
 
 def slow_network():
     """The same numbers as the small network, slowly enough to be stopped in mid-stream."""
-    train.CHECKPOINT_SECONDS = 0.05 if os.environ.get("PAUSE") else 60
+    saving.SECONDS = 0.05 if os.environ.get("PAUSE") else 60
     network = small_network()
     network.register_forward_hook(lambda *_: time.sleep(float(os.environ.get("PAUSE", 0))))
     return network
@@ -92,7 +92,7 @@ def test_a_killed_sweep_goes_on_to_the_same_results(home):
 def test_every_method_resumes_from_its_checkpoint(name, home, monkeypatch):
     group = [experiment(name + tail, augment="crop-flip") for tail in ("", "+bc", "+obc")]
     stop, steps = random.Random(name).randrange(2, 16), []
-    monkeypatch.setattr(train, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("cl_core.study.checkpoints.SECONDS", 0)
 
     def dies(fraction):
         if fraction * 16 > stop:

@@ -29,6 +29,8 @@ _PRODUCTS = np.array(
 )
 _BOTH_AXES = [np.kron(matrix, matrix).astype(np.float32) for matrix in (_WEIGHTS, _PRODUCTS)]
 
+#: After `set_float32_matmul_precision`, products may round so, which the transforms would amplify.
+_COARSE = ("bf16", "tf32")
 #: It has been timed only with these instructions. With others the direct sum may win.
 is_on = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 
@@ -54,7 +56,10 @@ def convolve(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def install(network: nn.Module) -> None:
-    """Let the `network`'s trainable 3 × 3 convolutions use it. Their types and weights stay."""
+    """Let the trainable 3 × 3 convolutions of one of our networks use it.
+
+    In users' networks it gains nothing, and may change a layout that a later `view` relies on.
+    """
     for conv in network.modules():
         if type(conv) is nn.Conv2d and conv.weight.requires_grad:
             shape = conv.kernel_size, conv.stride, conv.padding, conv.dilation, conv.groups
@@ -89,6 +94,8 @@ def _faster(conv: nn.Conv2d, x: Tensor, weight: Tensor, bias: Tensor | None) -> 
 def _pays(x: Tensor, weight: Tensor) -> bool:
     """The transforms cost more than they save with few channels, large maps or few pixels."""
     if not x.is_cpu or x.dtype != torch.float32 or torch.is_autocast_enabled("cpu"):
+        return False
+    if getattr(getattr(torch.backends.mkldnn, "matmul", None), "fp32_precision", "") in _COARSE:
         return False
     channels, side = min(weight.shape[:2]), max(x.shape[2:])
     least = 2.5 * max(side, 16) if torch.is_grad_enabled() else 5 * max(side, 12)

@@ -101,6 +101,7 @@ class Job:
         A correction that fails is left out, and its record is just its `key` and its `failure`.
         """
         checkpoint = self.file(f"checkpoint-{self.attempt}" if self.force else "checkpoint")
+        features = checkpoint.parent / "features"
         checkpoint.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(self.file("lock")), _ONE_AT_A_TIME, numerics(self.threads), unedited():
             if self.force:
@@ -109,40 +110,40 @@ class Job:
             stored = self.store.find(self.experiments) if self.store and not self.force else {}
             records = [result.record for result in stored.values()]
             missing = {k: e for k, e in self.experiments.items() if k not in stored}
-            for key, measured in _trained(missing, device, checkpoint, report).items():
-                if "failure" in measured:
-                    records.append({"key": key} | measured)
-                    continue
-                head = {"format": format_of(measured), "key": key, "config": self.configs[key]}
-                records.append(sealed(head | measured))
-                if self.store:
-                    self.store.put(records[-1])
+            # When one correction fails, the others go on from the checkpoint without it.
+            trajectory: Any
+            while missing:
+                try:
+                    trajectory = Trajectory(missing, device, features, checkpoint)
+                    trajectory.run(report)
+                except (Exception, SystemExit) as error:
+                    records.append({"key": _culprit(error, missing), "failure": cause_of(error)})
+                    del missing[records[-1]["key"]]
+                    trajectory = None  # so that two are never in memory together
+                else:
+                    records += [
+                        self._stored(*each) for each in trajectory.monitor.records().items()
+                    ]
+                    break
             for leftover in checkpoint.parent.glob(f"{self.name}.checkpoint*"):
                 leftover.unlink(missing_ok=True)
         return records
 
+    def _stored(self, key: str, measured: Record) -> Record:
+        head = {"format": format_of(measured), "key": key, "config": self.configs[key]}
+        record = sealed(head | measured)
+        if self.store:
+            self.store.put(record)
+        return record
 
-def _trained(
-    experiments: dict[str, Experiment],
-    device: str,
-    checkpoint: Path,
-    report: Callable[[float], None],
-) -> dict[str, Record]:
-    """When one correction fails, the others go on from the checkpoint without it."""
-    if not experiments:
-        return {}
-    trajectory = Trajectory(experiments, device, checkpoint.parent / "features")
-    try:
-        return trajectory.run(checkpoint, report)
-    except (Exception, SystemExit) as error:
-        culprit = trajectory.learner.busy_with
-        is_the_workers = isinstance(error, _EXHAUSTED) or _is_requeue(error)
-        if culprit is None or len(experiments) == 1 or is_the_workers:
-            raise
-        failed = {trajectory.keys[culprit]: {"failure": cause_of(error)}}
-    del trajectory
-    others = {key: experiment for key, experiment in experiments.items() if key not in failed}
-    return failed | _trained(others, device, checkpoint, report)
+
+def _culprit(error: BaseException, experiments: dict[str, Experiment]) -> str:
+    """The key of the correction that raised the `error`. Any other error is raised again."""
+    output = vars(error).get("output")
+    is_the_workers = isinstance(error, _EXHAUSTED) or _is_requeue(error)
+    if not isinstance(output, int) or len(experiments) == 1 or is_the_workers:
+        raise error
+    return list(experiments)[output]
 
 
 def work(payload: bytes, device: str) -> list[Record] | str:

@@ -85,8 +85,9 @@ def train(experiment: Experiment, *, device: str = "cpu", threads: int = 1) -> L
     if not isinstance(experiment, Experiment):
         raise InputError(f"Expected an Experiment, not {experiment!r}.")
     with numerics(whole("threads", threads, least=1)), Progress(str(experiment), 1) as progress:
-        trajectory = Trajectory({"": experiment}, device)
-        trajectory.finish_unmeasured(progress.update)
+        trajectory = Trajectory({"": experiment}, device, measured=False)
+        trajectory.run(progress.update)
+    trajectory.learner.labels.remember(trajectory.feed.labels)
     return trajectory.learner
 
 
