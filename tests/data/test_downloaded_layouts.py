@@ -145,9 +145,23 @@ def test_a_table_beside_folders_of_classes_must_agree_with_them(photos):
 )
 def test_a_name_or_a_label_is_never_guessed(photos, text, cause):
     shutil.copy("clean/oak/0.png", "clean/oak/only.png")
+    shutil.copytree("clean/oak", "clean/masks/elm")
     Path("clean/list.csv").write_text(text, "utf-8")
     with pytest.raises(InputError, match=cause):
         read("clean/list.csv")
+
+
+def test_a_missing_training_image_is_not_taken_from_the_test_images(photos):
+    lay_out(photos, "train/{}.png".format, lambda n: "train.csv", "id,label\n", "{},{}".format)
+    Path("set/test").mkdir()
+    Path("set/train/7.png").rename("set/test/7.png")
+    with pytest.raises(InputError, match="7: No such file"):
+        read("set")
+
+
+def test_a_table_may_lie_beside_the_folder_of_its_images(photos):
+    lay_out(photos, "a/{}.png".format, lambda n: "b/c.csv", "path,label\n", "../A/{}.PNG,{}".format)
+    assert identity(read("set/b/c.csv")) == identity(read("clean"))
 
 
 def test_two_tables_for_one_image_are_refused(photos):

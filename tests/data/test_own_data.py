@@ -158,6 +158,7 @@ def table(rows, header="path,label", separator=","):
     [
         lambda r: table(r).encode(),
         lambda r: table(r).encode("utf-8-sig"),
+        lambda r: table(r).replace(",crème ", ",crème\u00a0", 2).encode(),
         lambda r: table(r).replace("NA\n", "NA\0\n", 3).encode(),
         lambda r: table(r, separator=";").replace("\n", "\r\n").encode(),
         lambda r: table(r, separator="\t").encode(),

@@ -52,7 +52,7 @@ def clean(text: str) -> str:
         text = raw.decode()
     except UnicodeDecodeError:
         text = raw.decode("latin1")
-    return unicodedata.normalize("NFC", text).replace("\0", "").strip()
+    return unicodedata.normalize("NFC", text).replace("\0", "").replace("\u00a0", " ").strip()
 
 
 def label_text(value: object) -> str:

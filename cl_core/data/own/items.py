@@ -152,8 +152,9 @@ def _values(example: Any, how: Reading, bits: int = 0) -> tuple[np.ndarray, int]
         example = upright(example, bits)
         return square(example, how.size), example.info.get("bits", 0)
     x = _array(example)
-    is_vector = x.ndim == 1 and x.dtype.kind in "iu"
-    return x.astype(np.float64) if is_vector else x, 0
+    if x.ndim == 1 and x.dtype.kind in "iu":
+        return x.astype(np.float64), 0
+    return x.astype(np.float32) if x.ndim > 1 and x.dtype.kind == "f" else x, 0
 
 
 def _array(values: Any) -> np.ndarray:

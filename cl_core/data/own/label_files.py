@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from os.path import isfile, relpath
 from pathlib import Path, PureWindowsPath
@@ -12,7 +13,7 @@ from cl_core.data.own import csv_files
 from cl_core.data.own.examples import Examples, Reading, clean, listing
 from cl_core.data.own.folders import Folder, layout, list_classes, only_store, walk
 from cl_core.data.own.images import ENDING, Entry, is_excluded
-from cl_core.data.own.splits import TRAIN_WORDS, own_split, split_named
+from cl_core.data.own.splits import TEST_WORDS, TRAIN_WORDS, own_split, split_named
 from cl_core.data.own.tables import NoLabelsError, Table, heading
 from cl_core.data.own.vectors import from_numbers
 
@@ -22,7 +23,7 @@ Find = Callable[[str, str], str]
 
 def from_table(table: Table, base: Path, how: Reading) -> Examples | list[Entry]:
     """The images that a table lists, which lie below `base`, or else its numbers."""
-    find = _finder(base, lambda: walk(base, how.exclude, []).every_image())
+    find = _finder(base, how.exclude)
     if _lists_images(table, find):
         return _split(_rows(table, find, how), how)
     return from_numbers(table, how)
@@ -63,8 +64,7 @@ def _label_files(whole: Folder, how: Reading, is_sure: bool) -> tuple[dict[Path,
     """The tables near the top that label images, and what is wrong with the others."""
     listed, refusals = {}, []
     for folder in whole.down_to(len(layout(whole)[0].path.parts) + 1):
-        home = folder if folder.every_image() else whole
-        find = _finder(home.path, home.every_image)
+        find = _finder(folder.path if folder.every_image() else whole.path, how.exclude)
         # Dozens of tables in one folder each describe one image, and label nothing.
         for path in folder.tables if len(folder.tables) < 24 else []:
             if "submission" in (name := path.name.casefold()):  # Kaggle's has made-up labels.
@@ -89,36 +89,43 @@ def _agrees(rows: Rows, classes: dict[str, list[str]]) -> bool:
     return len(folders) == len(pairs) or (len(named) == len(pairs) and len(folders) > 1)
 
 
-def _finder(base: Path, images: Callable[[], list[str]]) -> Find:
+def _finder(base: Path, exclude: str | None) -> Find:
     """The one rule for finding a named image. Slashes, letter case and accents play no part.
 
-    It is the file at that path, or else that of the `images` whose path ends most like it, with
+    It is the file at that path, or else the image below `base` whose path ends most like it, with
     or without its ending. Of equals, it is the one in the folder of the row's split.
     """
 
-    def backwards(path: str) -> list[str]:
-        return list(reversed(PureWindowsPath(clean(path).casefold()).parts)) or [""]
+    def backwards(path: str) -> tuple[str, ...]:
+        return PureWindowsPath(clean(path).casefold()).parts[::-1] or ("",)
 
     @cache
-    def index() -> tuple[dict[str, list[tuple[list[str], str]]], set[str]]:
-        named, known = defaultdict(list), set[str]()
-        for path in images():
-            name, *folders = backwards(relpath(path, base))
-            known.update(folders)
-            for key in (name, name.rpartition(".")[0]):
-                named[key].append((folders, path))
+    def index(top: Path) -> tuple[dict[str, list[tuple[tuple, str]]], set[object]]:
+        named, known = defaultdict(list), set[object]()
+        with suppress(OSError):  # The image is then reported as missing.
+            for path in walk(top, exclude, []).every_image():
+                name, folders = (parts := backwards(relpath(path, base)))[0], parts[1:]
+                known.update([folders, *folders])
+                for key in (name, name.rpartition(".")[0]):
+                    named[key].append((folders, path))
         return named, known
 
     def find(cell: str, split: str) -> str:
         if isfile(written := str(base / cell.replace("\\", "/"))):  # noqa: PTH113
             return written
-        (named, known), (name, *wanted), ranked = index(), backwards(cell), defaultdict(list)
+        name, wanted = (parts := backwards(cell))[0], parts[1:]
+        (named, known), ranked = index(base.joinpath(*[".."] * (".." in wanted))), defaultdict(list)
         for folders, path in named.get(name, []):
             same = [a == b for a, b in zip(wanted, folders, strict=False)]
-            shared = [*same, False].index(False)
-            # A file that is missing from `cat/` is not the one of that name in `dog/`.
-            if all(same) or wanted[shared] not in known:
-                ranked[shared, split_named("/".join(folders)) == (split or "train")].append(path)
+            shared, place = [*same, False].index(False), split_named("/".join(folders))
+            # A file that is missing from `cat/` or `train/` is not its namesake somewhere else.
+            is_other = folders != wanted and (
+                (wanted and wanted in known)
+                or (not all(same) and wanted[shared] in known)
+                or (split in TRAIN_WORDS and place in TEST_WORDS)
+            )
+            if not is_other:
+                ranked[shared, place == (split or "train")].append(path)
         if len(best := ranked[max(ranked)] if ranked else [written]) > 1:
             raise InputError(f"{cell} could be any of these. Exclude all but one:{listing(best)}")
         return best[0]
@@ -130,7 +137,7 @@ def _lists_images(table: Table, find: Find, among_images: bool = False) -> bool:
     """Whether some column names images, by its heading or by its cells. It gets that role."""
     # Beside features an `id` only counts the rows, whatever images lie nearby.
     has_features = not among_images and "label" in table.roles and len(table.others()) > 0
-    ids = "^(image|img|photo|file)(id|name)$" if has_features else "id|name|^image|^img|^file"
+    ids = "^(image|img|photo|file)(id|name)$" if has_features else "^id|id$|name$|^image|^img|^file"
     for column, name in enumerate(map(heading, table.header)):
         if "path" in table.roles or column in table.roles.values():
             continue

@@ -63,6 +63,8 @@ def hold_out(
             for label, count in counts.items():
                 spare[label] -= count
                 lacking[label] -= count
+            if all(count <= 0 for count in lacking.values()):
+                break
     return is_test
 
 
