@@ -46,7 +46,7 @@ class Learner:
             column when it first appears.
         max_classes: A limit on how many labels may appear. Without one, room is made as they do.
         mean, std: Standardise `uint8` images, once those are scaled to 0..1. They default to a
-            timm network's own, and otherwise to 0.5 and 0.25. Floats are left alone.
+            timm or torchvision network's own, and otherwise to 0.5 and 0.25. Floats are left alone.
         freeze: Train only the output layers.
         image_size: The network sees every image scaled to a square with this side.
         device: `"cpu"`, `"cuda"` or `"mps"`.
@@ -273,6 +273,7 @@ class Learner:
             "statistics": [list(self.recipe.mean or ()), list(self.recipe.std or ())],
             "randomness": self.guard.randomness.states,
             "adapts": self.recipe.adapts,
+            "follows_library": self.recipe.follows_library,
         }
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
@@ -282,6 +283,8 @@ class Learner:
             self.recipe = replace(
                 self.recipe, mean=mean, std=std, adapts=saved["adapts"], downloads=False
             )
+            self.recipe = replace(self.recipe, follows_library=saved["follows_library"])
+            self.inputs.recipe = self.recipe
             self.prepare(saved["example"].to(self.device), classes=len(saved["state"]["seen"]))
         self.inputs.load_state_dict(saved)
         self.labels.load_state_dict(saved)

@@ -1,7 +1,9 @@
 """Feature extractors and output layers (OBC, Section 3.1 and Table 6)."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -158,6 +160,13 @@ def nearest_mean(features: Tensor, labels: Tensor, classes: int) -> nn.Linear:
     means = F.normalize(sums / counts.clamp(min=1)[:, None], eps=1e-5)
     # The query's length does not change which cosine is highest, so a linear layer will do.
     return linear(means, torch.where(counts > 0, 0.0, -torch.inf))
+
+
+def copied(network: nn.Module) -> Any:
+    """A deep copy, also of a pruned network, whose computed weights torch refuses to copy."""
+    held = (value for module in network.modules() for value in vars(module).values())
+    computed = [value for value in held if isinstance(value, Tensor) and not value.is_leaf]
+    return copy.deepcopy(network, {id(value): value.detach().clone() for value in computed})
 
 
 @contextmanager

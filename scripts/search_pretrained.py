@@ -81,6 +81,7 @@ def search(folder: Path, kind: str, network: str, table: Path) -> None:
         if side not in read:
             read[side] = both_splits(folder, own._replace(size=side) if side > 32 else Framing(32))
         options: Any = {"backbone": backbone, "freeze": frozen, "optimiser": optimiser, "lr": lr}
+        options["image_size"] = side if side <= 32 else None  # which would otherwise be enlarged
         rows = [setting | row for names in groups for row in scores(*read[side], names, **options)]
         frame = pd.DataFrame(rows).round({"held_out": 2, "test": 2})
         with FileLock(workspace() / "build" / "search.lock"):

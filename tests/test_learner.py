@@ -129,7 +129,7 @@ def test_a_networks_own_classifier_is_removed(library, name, width):
     learner = Learner("er+obc", network, memory=5)
     learner.observe(images[:1], ["only one"])
     assert learner.features(images).shape == (2, width)
-    assert learner.recipe.mean == ((0.485, 0.456, 0.406) if library == "timm" else (0.5,))
+    assert learner.recipe.mean == (0.485, 0.456, 0.406)
 
 
 def test_bytes_are_standardised_and_floats_are_not():

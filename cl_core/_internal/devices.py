@@ -3,9 +3,9 @@
 import ctypes
 import platform
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -69,20 +69,32 @@ def exact_arithmetic() -> Iterator[None]:
     backends: Any = torch.backends
     wanted: list[tuple[Any, str, Any]]
     wanted = [(backends.cudnn, "deterministic", True), (backends.cudnn, "benchmark", False)]
-    if hasattr(backends, "fp32_precision"):  # from PyTorch 2.9, whose older flags may then raise
-        parts = [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn]
+    # PyTorch raises when it reads an older flag that disagrees with those of 2.9, as `cudnn.flags`
+    # and `torch.export` do. So both kinds are set, and the older first, since they overwrite.
+    wanted.append((backends.cudnn, "allow_tf32", False))
+    if hasattr(backends, "fp32_precision"):
+        parts = [backends.cudnn, backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn]
         parts += [backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn]
         wanted += [(part, "fp32_precision", "ieee") for part in parts]
-    else:
-        wanted += [(part, "allow_tf32", False) for part in (backends.cudnn, backends.cuda.matmul)]
-    before = [(owner, name, getattr(owner, name)) for owner, name, _ in wanted]
+    before = [(o, name, _or_default(partial(getattr, o, name), True)) for o, name, _ in wanted]
+    matmul = _or_default(torch.get_float32_matmul_precision, "highest")
     try:
+        torch.set_float32_matmul_precision("highest")
         for setting in wanted:
             setattr(*setting)
         yield
     finally:
+        torch.set_float32_matmul_precision(matmul)
         for setting in before:
             setattr(*setting)
+
+
+def _or_default(read: Callable[[], Any], default: Any) -> Any:
+    """An older flag cannot be read once the caller has set only the newer ones."""
+    try:
+        return read()
+    except RuntimeError:
+        return default
 
 
 def send(values: np.ndarray | list[int], device: torch.device) -> Tensor:

@@ -1,6 +1,5 @@
 """From a name, a function or any module to a feature extractor."""
 
-import copy
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.util import find_spec
@@ -11,8 +10,19 @@ from torch import Tensor, nn
 
 from cl_core._internal.errors import InputError, one_of
 from cl_core._internal.fast import winograd
-from cl_core.adapters.pretrained import from_timm, is_pretrained
-from cl_core.models import InBfloat16, Pool, Standardise, cnn, embed, evaluating, mlp, resnet18
+from cl_core.adapters.pretrained import from_timm
+from cl_core.data.own.framing import is_torchvisions, library_config, timm_name
+from cl_core.models import (
+    InBfloat16,
+    Pool,
+    Standardise,
+    cnn,
+    copied,
+    embed,
+    evaluating,
+    mlp,
+    resnet18,
+)
 
 Backbone = str | nn.Module | Callable[[], nn.Module]
 Statistics = tuple[Sequence[float], Sequence[float]]  #: each channel's mean and deviation
@@ -30,7 +40,7 @@ BACKBONES: dict[str, Callable[[int], nn.Module]] = {
 
 def check_backbone(backbone: object) -> None:
     """Refuse a `backbone` that is neither a known name nor something that can be called."""
-    if is_pretrained(backbone):
+    if timm_name(backbone):
         if find_spec("timm") is None:
             raise InputError(f"The backbone {backbone} needs a library: pip install timm")
     elif not callable(backbone):
@@ -47,7 +57,7 @@ def make_body(
         body = from_timm(backbone.removeprefix("timm/"), example.shape[1], pretrained)
     else:
         backbone = unwrapped(backbone) if unwrap else backbone
-        body = copy.deepcopy(backbone) if isinstance(backbone, nn.Module) else backbone()
+        body = copied(backbone) if isinstance(backbone, nn.Module) else backbone()
     if not isinstance(body, nn.Module):
         raise InputError(f"The backbone function must return an nn.Module, not {body!r}.")
     body = unwrapped(body) if unwrap else body
@@ -75,9 +85,8 @@ def has_channels_last(extractor: nn.Sequential, example: Tensor) -> bool:
 
 
 def own_statistics(body: nn.Module, channels: int) -> Statistics | None:
-    """The normalisation that a timm network was trained with."""
-    config = getattr(body, "pretrained_cfg", None) or {}
-    if "mean" not in config:
+    """The normalisation that a network of timm's or torchvision's was trained with."""
+    if not (config := library_config(body)):
         return None
     mean, std = config["mean"], config["std"]
     return (mean, std) if len(mean) == channels else ([fmean(mean)], [fmean(std)])
@@ -132,7 +141,7 @@ def _remove_classifier(body: Any) -> None:
     """timm and torchvision networks end in class scores, and we want what comes before them."""
     if hasattr(body, "reset_classifier"):
         body.reset_classifier(0)
-    elif any(kind.__module__.startswith("torchvision.models") for kind in type(body).__mro__):
+    elif is_torchvisions(body):
         for name, last in reversed(list(body.named_modules())):
             in_head = name.partition(".")[0] in ("fc", "classifier", "head", "heads")
             if in_head and isinstance(last, nn.Linear | nn.Conv2d):

@@ -8,7 +8,7 @@ from torch import Tensor, fx, nn
 
 from cl_core.adapters.backbones import without_hooks
 from cl_core.methods.shared.heads import Distances, Head
-from cl_core.models import ChannelsLast, Classifier, Standardise, linear
+from cl_core.models import ChannelsLast, Classifier, Standardise, copied, linear
 from cl_core.state import State
 
 
@@ -19,7 +19,7 @@ def plain_module(
     example: Tensor,
 ) -> nn.Module:
     """Our own module classes are traced into torch's. A user's backbone stays as it is."""
-    standardise, body, pool = without_hooks(copy.deepcopy(extractor)).eval().children()
+    standardise, body, pool = without_hooks(copied(extractor)).eval().children()
     layers: list[nn.Module] = []
     if example.ndim == 4:
         assert isinstance(standardise, Standardise)

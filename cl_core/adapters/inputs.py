@@ -1,7 +1,7 @@
 """Users' examples, checked and turned into one tensor."""
 
 import warnings
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from torch import Tensor
 from cl_core._internal.errors import InputError
 from cl_core.adapters import pictures
 from cl_core.adapters.recipe import Recipe
+from cl_core.data.own.framing import Framing
 from cl_core.data.own.images import channels_first
 
 
@@ -85,8 +86,12 @@ class Inputs:
         return table.iloc[:, list(map(given.index, self.headings or ()))].astype("float32")
 
     def _from_pictures(self, items: list[Any]) -> Tensor:
-        first = partial(pictures.first_shape, self.recipe.backbone, self.recipe.image_size)
+        first = partial(pictures.first_shape, self.recipe, self._framing)
         return pictures.framed(items, self.example, first)
+
+    @cached_property
+    def _framing(self) -> Framing | None:
+        return pictures.own_framing(self.recipe)
 
     def _from_array(self, images: Any) -> Tensor:
         x, like, backbone = as_tensor(images), self.example, self.recipe.backbone

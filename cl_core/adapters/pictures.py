@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from cl_core._internal.errors import InputError
 from cl_core.adapters.pretrained import SMALL
+from cl_core.adapters.recipe import Recipe
 from cl_core.data.own.framing import LARGEST, Framing
 from cl_core.data.own.images import channels_first, opened, upright
 
@@ -69,10 +70,18 @@ def framed(items: list[Any], like: Tensor | None, first: Callable[..., Any]) -> 
     return torch.from_numpy(np.stack(rows).transpose(0, 3, 1, 2).copy())
 
 
-def first_shape(backbone: object, size: int | None, picture: Image.Image) -> tuple[int, Framing]:
-    """The channels and the framing that a `backbone` wants, given the first `picture`."""
-    side = min(*picture.size, SMALL if isinstance(backbone, str) else LARGEST)
-    framing = Framing.of(backbone) or Framing(side)
+def own_framing(recipe: Recipe) -> Framing | None:
+    """How the `recipe`'s network wants its pictures, if it says."""
+    if recipe.follows_library:
+        return Framing.of(recipe.backbone)
+    own = Framing.of(recipe.backbone) if isinstance(recipe.backbone, str) else None
+    return own and own._replace(crop=min(own.crop, 1.0), mode=None)
+
+
+def first_shape(recipe: Recipe, own: Framing | None, picture: Image.Image) -> tuple[int, Framing]:
+    """The channels and the framing of a network. Without its `own`, the first `picture` decides."""
+    backbone, size = recipe.backbone, recipe.image_size
+    framing = own or Framing(min(*picture.size, SMALL if isinstance(backbone, str) else LARGEST))
     layers = backbone.modules() if isinstance(backbone, nn.Module) else ()
     channels = next((layer.in_channels for layer in layers if isinstance(layer, nn.Conv2d)), 3)
     return channels, framing._replace(size=size or framing.size)

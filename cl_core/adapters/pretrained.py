@@ -1,21 +1,33 @@
-"""timm's networks by name, at any size of image."""
+"""The networks of timm and torchvision, at any size of image."""
 
-import re
-import warnings
 from typing import Any
 
 import torch
 from torch import nn
 
 from cl_core._internal.errors import InputError
-from cl_core.models import evaluating
+from cl_core.data.own.framing import library_config, timm_name
+from cl_core.models import copied, evaluating
 
 SMALL = 64  #: below this side, a network that was trained on photographs recognises little
+ENLARGED = 112  #: so it sees such images at this side
+STRIDE = 32  #: by which most networks shrink an image, and some need that to leave no remainder
 
 
 def is_pretrained(backbone: object) -> bool:
-    """Whether `backbone` names a network of timm's."""
-    return isinstance(backbone, str) and bool(re.fullmatch(r"timm/[\w.]+", backbone))
+    """Whether `backbone` names a network of timm's, or is a library's module that has learned."""
+    if not (isinstance(backbone, nn.Module) and library_config(backbone)):
+        return bool(timm_name(backbone))
+    # The scales of a normalising layer start out equal.
+    scales = (p for name, p in backbone.named_parameters() if name.endswith("weight"))
+    return any(p.ndim == 1 and p.min() < p.max() for p in scales)
+
+
+def usual_side(backbone: object, shape: tuple[int, ...]) -> int | None:
+    """The `image_size` for examples of this `shape`, unless the user gives one."""
+    return (
+        ENLARGED if len(shape) == 3 and max(shape[1:]) < SMALL and is_pretrained(backbone) else None
+    )
 
 
 def from_timm(name: str, channels: int, pretrained: bool) -> nn.Module:
@@ -25,51 +37,67 @@ def from_timm(name: str, channels: int, pretrained: bool) -> nn.Module:
     try:
         return timm.create_model(name, pretrained=pretrained, num_classes=0, in_chans=channels)
     except Exception as error:  # timm and the model hub raise many kinds
-        raise InputError(f"timm could not load {name}: {str(error).splitlines()[0]}") from None
+        cause = str(error).partition("\n")[0]
+        way_out = (
+            " Without the model hub, copy its cache to HF_HOME, or pass the module "
+            f"timm.create_model({name!r}, checkpoint_path=WEIGHTS) as the backbone."
+        )
+        is_known = bool(library_config(f"timm/{name}"))
+        raise InputError(f"timm could not load {name}: {cause}{way_out * is_known}") from None
 
 
-def fitted(body: Any, shape: tuple[int, ...]) -> tuple[int, int] | None:
-    """Make `body` take images of this `shape`. Returns the size to scale them to, if they must be.
+def fitted(body: Any, shape: tuple[int, ...], keeps_windows: bool) -> tuple[nn.Module, Any]:
+    """A `body` for images of this `shape`, and the height and width to scale them to, if any.
 
-    A transformer's position embeddings are resampled, and the images grow to whole patches. A
-    network that cannot be changed, such as MLP-Mixer, gets its own size.
+    A transformer's position embeddings are resampled, and the images grow to whole patches, or
+    else to whole strides. A network that takes neither, such as MLP-Mixer, gets its own size.
     """
-    own = getattr(body, "pretrained_cfg", {})
-    if len(shape) != 3 or not own.get("fixed_input_size") or _takes(body, shape):
-        return None
-    if not hasattr(body, "set_input_size"):
-        return own["input_size"][1:]
+    own = library_config(body)
+    if len(shape) != 3 or not own or _takes(body, shape):
+        return body, None
+    is_resizable = hasattr(body, "set_input_size")
     patch = getattr(getattr(body, "patch_embed", None), "patch_size", (1, 1))
-    height, width = (-(-side // step) * step for side, step in zip(shape[1:], patch, strict=True))
-    body.set_input_size((height, width))
-    return None if (height, width) == shape[1:] else (height, width)
+    steps = [patch] * is_resizable + [(STRIDE, STRIDE)]
+    if own.get("fixed_input_size") and not is_resizable:
+        steps = []
+    for high, wide in steps:
+        size = -(-shape[1] // high) * high, -(-shape[2] // wide) * wide
+        resized = _resized(body, size, keeps_windows) if is_resizable else body
+        if _takes(resized, (shape[0], *size)):
+            return resized, None if size == shape[1:] else size
+    size = tuple(own["input_size"][1:])
+    return body, size if _takes(body, (shape[0], *size)) else None
 
 
 def scaled(body: Any, size: int | tuple[int, int]) -> nn.Module:
     """`body` behind a layer that scales its images. One number cuts a central square too."""
     from torchvision import transforms
 
-    mode = getattr(body, "pretrained_cfg", {}).get("interpolation", "bilinear")
+    mode = library_config(body).get("interpolation", "bilinear")
     resize = transforms.Resize(size, transforms.InterpolationMode(mode))
     whole = nn.Sequential(resize, transforms.CenterCrop(size), body)
-    vars(whole).update({n: getattr(body, n, None) for n in ("pretrained_cfg", "output_fmt")})
+    vars(whole)["output_fmt"] = getattr(body, "output_fmt", None)
     return whole
 
 
-def warn_if_small(backbone: object, shape: tuple[int, ...]) -> None:
-    """Point out examples of a `shape` that wastes a pretrained `backbone`."""
-    if is_pretrained(backbone) and len(shape) == 3 and min(shape[1:]) < SMALL:
-        warnings.warn(
-            f"These images have {min(shape[1:])} pixels a side, and {backbone} learned from far "
-            "larger ones. With image_size=112 or more it will recognise much more.",
-            stacklevel=4,
-        )
+def _resized(body: Any, size: tuple[int, int], keeps_windows: bool) -> nn.Module:
+    """Swin keeps the windows that it was trained with. Each version of timm would choose others."""
+    options, resized = {}, copied(body)
+    if keeps_windows and "swin" in type(body).__module__:
+        windows = (part.window_size for part in body.modules() if hasattr(part, "window_size"))
+        options["window_size"] = next(windows)
+    try:
+        resized.set_input_size(size, **options)
+    except (AssertionError, RuntimeError, ValueError):
+        return body
+    return resized
 
 
 def _takes(body: nn.Module, shape: tuple[int, ...]) -> bool:
+    device = next((weight.device for weight in body.parameters()), None)
     try:
         with evaluating(body), torch.random.fork_rng([]):
-            body(torch.zeros(1, *shape))
+            body(torch.zeros(1, *shape, device=device))
     except (AssertionError, RuntimeError, ValueError):
         return False
     return True

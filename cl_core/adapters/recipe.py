@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from cl_core._internal.errors import InputError
 from cl_core._internal.fast import winograd
 from cl_core.adapters import backbones
-from cl_core.adapters.pretrained import fitted, is_pretrained, scaled, warn_if_small
+from cl_core.adapters.pretrained import fitted, is_pretrained, scaled, usual_side
 from cl_core.data.scales import warn_of_scale
 from cl_core.method import Method
 from cl_core.models import ChannelsLast
@@ -34,6 +34,8 @@ class Recipe(NetworkSettings):
 
     #: False for saved learners whose backbone was not unwrapped, nor searched for its channels.
     adapts: bool = True
+    #: False for saved learners that framed pictures, and chose sizes and windows, in another way.
+    follows_library: bool = True
     #: False once the weights will come from elsewhere, so that nothing is downloaded again.
     downloads: bool = True
 
@@ -59,8 +61,6 @@ class Recipe(NetworkSettings):
 
     def warn(self, example: Tensor, method: Method) -> None:
         """Point out the settings that waste examples like the `example`."""
-        if not self.image_size:
-            warn_if_small(self.backbone, example.shape[1:])
         if example.is_cpu and example.is_floating_point() and method.trains:
             warn_of_scale("This batch", example.numpy(), is_sample=True)
         if self.mean and example.is_floating_point():
@@ -74,7 +74,8 @@ class Recipe(NetworkSettings):
         Also returns the recipe that makes the same stages again. `usual` standardises images
         where neither the user nor the network says how.
         """
-        body = self._body(example)
+        side = usual_side(self.backbone, example.shape[1:]) if self.follows_library else None
+        body = self._body(example, side := self.image_size or side)
         if self.is_frozen_under(method):
             body.requires_grad_(False)
         for ours in (part for part in body.modules() if isinstance(part, ChannelsLast)):
@@ -89,15 +90,15 @@ class Recipe(NetworkSettings):
             if self.adapts and backbones.has_channels_last(extractor, example):
                 vars(extractor[-1])["positions"] = (1, 2)
                 width = backbones.feature_width(extractor, example)
-        return extractor, width, replace(self, mean=mean, std=std, downloads=False)
+        return extractor, width, replace(self, mean=mean, std=std, image_size=side, downloads=False)
 
-    def _body(self, example: Tensor) -> nn.Module:
-        """The backbone, made to take the `example` at the size that was asked for."""
-        size: Any = self.image_size
+    def _body(self, example: Tensor, size: Any) -> nn.Module:
+        """The backbone, made to take the `example` at a side of `size`, if there is one."""
         shape = (example.shape[1], size, size) if size else tuple(example.shape[1:])
         sized = example.new_empty(1, *shape)
         body = backbones.make_body(self.backbone, sized, self.downloads, self.adapts)
-        size = (fitted(body, shape) if is_pretrained(self.backbone) else None) or size
+        body, needed = fitted(body, shape, keeps_windows=self.follows_library)
+        size = needed or size
         if size is None or tuple(example.shape[2:]) in (size, (size, size)):
             return body
         is_square = not isinstance(size, int) and size[0] == size[1]

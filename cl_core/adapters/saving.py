@@ -84,6 +84,7 @@ def upgraded(contents: dict[str, Any]) -> dict[str, Any]:
     is_default = settings["classes"] is None and settings["max_classes"] == DEFAULT_CLASSES
     state = {"arrived": learner["state"]["memory"]["offered"], "tasks": []} | learner["state"]
     learner = {"averages": {}, "headings": None, "adapts": False} | learner | {"state": state}
+    learner = {"follows_library": False} | learner
     return {"grows": is_default} | contents | {"learner": learner}
 
 

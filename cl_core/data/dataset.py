@@ -2,7 +2,7 @@
 
 import hashlib
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -14,6 +14,7 @@ from cl_core._internal.errors import InputError
 
 MAX_CLASSES = 1000  #: results are read as a square confusion matrix
 _checked: ContextVar[set["Dataset"] | None] = ContextVar("checked", default=None)
+_answers: ContextVar[dict[Any, Any] | None] = ContextVar("answers", default=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,12 +134,26 @@ class Dataset:
 
 @contextmanager
 def unedited() -> Iterator[None]:
-    """Inside this block nobody edits a dataset, so each is checked once and not at every use."""
-    token = _checked.set(_checked.get() or set())
+    """Inside this block nobody edits data or weights, so each is checked once, not at every use."""
+    token, answers = _checked.set(_checked.get(set())), _answers.set(_answers.get({}))
     try:
         yield
     finally:
         _checked.reset(token)
+        _answers.reset(answers)
+
+
+def once_if_unedited(check: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """The `check`, which inside an `unedited` block is made only once of each thing."""
+
+    def remembered(thing: Any) -> Any:
+        if (answers := _answers.get()) is None:
+            return check(thing)
+        if (key := (check, id(thing))) not in answers:
+            answers[key] = thing, check(thing)  # it is held, so that no other gets its id
+        return answers[key][1]
+
+    return remembered
 
 
 def fingerprint(train: list[bytes], test: list[bytes]) -> str:

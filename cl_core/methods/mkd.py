@@ -1,6 +1,5 @@
 """Momentum knowledge distillation."""
 
-import copy
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -13,6 +12,7 @@ from cl_core.buffers import Batch
 from cl_core.methods.er import ER
 from cl_core.methods.shared.averaging import update_average
 from cl_core.methods.shared.losses import softened_divergence
+from cl_core.models import copied
 from cl_core.state import State
 
 
@@ -45,7 +45,7 @@ class MKD(ER):
     def setup(self, state: State) -> None:
         # The teacher stays in training mode, so it normalises by the batch, as the student does.
         for name in ("teacher", "student"):
-            state.private.add_module(name, copy.deepcopy(state.network).requires_grad_(False))
+            state.private.add_module(name, copied(state.network).requires_grad_(False))
 
     def step(self, state: State, new: Batch) -> None:
         teacher, student = map(state.private.get_submodule, ("teacher", "student"))

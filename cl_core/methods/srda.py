@@ -22,6 +22,10 @@ class SRDA(SLDA):
     examples keeps the shared one. That fits less well than the older classes' own, so a class
     that has just arrived is recognised less often than under SLDA.
 
+    Khawand, Hanappe and Colliaux (2023) first did this on a stream, and named it. Their blend is
+    the same for every class, and their scores have terms for a class's frequency and for the size
+    of its covariance. Here the blend follows the class's count, and only the distance is used.
+
     Args:
         shrinkage: As for `SLDA`.
         own: The weight of a class's own covariance once it has far more examples than there are

@@ -8,11 +8,12 @@ import numpy as np
 
 from cl_core._internal.errors import InputError, one_of
 from cl_core.adapters.backbones import check_backbone, unwrapped
-from cl_core.adapters.pretrained import is_pretrained
+from cl_core.adapters.pretrained import usual_side
 from cl_core.adapters.recipe import Recipe, optimiser_for
 from cl_core.correction import Correction
 from cl_core.data import Dataset, load
 from cl_core.data.catalogue import CATALOGUE
+from cl_core.data.dataset import unedited
 from cl_core.data.own import resolve
 from cl_core.data.own.framing import Framing
 from cl_core.learner import Learner
@@ -62,7 +63,10 @@ class Experiment(NetworkSettings, StepSettings, StreamSettings):
             )
         if self.backbone is not None:  # before the data is read, which may take a while
             check_backbone(self.backbone)
-        object.__setattr__(self, "dataset", resolve(self.dataset, self.framing))
+        # The framing can cost a call of the backbone's function, and these have no use for it.
+        is_named = isinstance(self.dataset, str) and self.dataset in CATALOGUE
+        if not (is_named or isinstance(self.dataset, Dataset)):
+            object.__setattr__(self, "dataset", resolve(self.dataset, self.framing))
         self._check_learner()
         self._check_stream()
 
@@ -155,6 +159,7 @@ class Experiment(NetworkSettings, StepSettings, StreamSettings):
             defaults = defaults | {"backbone": "identity"}
         given = {field.name: getattr(self, field.name) for field in fields(self)}
         given["optimiser"] = optimiser_for(self, self.optimiser, self.lr)
+        given["image_size"] = self.image_size or usual_side(self.backbone, self.size[2])
         if given["optimiser"] != "sgd":  # the datasets' rates are for plain SGD
             defaults = defaults | {"lr": Training(optimiser=given["optimiser"]).lr}
         numbers = list(getattr(self.dataset, "numbers", None) or ())
@@ -179,6 +184,7 @@ class Experiment(NetworkSettings, StepSettings, StreamSettings):
         taken |= {} if memory is None else {"memory": memory}
         return Learner(self.method, classes=range(self.size[0]), device=device, **taken)
 
+    @unedited()
     def config(self) -> dict[str, Any]:
         """The settings as plain data, with a user's code and data standing in as digests."""
         settings = self.settings() | vars(self.training())
@@ -191,9 +197,9 @@ class Experiment(NetworkSettings, StepSettings, StreamSettings):
         config["each_task"] = self.each_task and not getattr(method, "online", True)
         if isinstance(self.dataset, Dataset):
             config |= {"data": keys.identity_of(self.dataset), "ordered": self.keeps_order}
-        if is_pretrained(self.backbone):
-            config["weights"] = keys.weights_digest(self.backbone)
-        if mended := keys.mended_faults(self.training()):
+        if weights := keys.weights_of(settings["backbone"]):
+            config["weights"] = weights
+        if mended := keys.mended_faults(self.training(), self.recipe(), self.size[2]):
             config["mended"] = mended
         return config
 

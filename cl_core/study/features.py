@@ -52,15 +52,20 @@ def of_dataset(
     test: Tensor,
     rows: np.ndarray,
     root: Path,
+    attempt: str = "",
 ) -> tuple[Tensor, Tensor]:
     """The features of the `rows` of `train`, and of `test` unless the run holds examples out.
 
-    Their folder under `root` is named after the data, the weights and the preprocessing.
+    Their folder under `root` is named after the data, the weights and the preprocessing. A
+    forced sweep names its `attempt`, and then uses only what its own runs have computed.
     """
     config, device = experiment.config(), next(extractor.buffers()).device
     weights = {name: value.cpu() for name, value in extractor.state_dict().items()}
     facts = identity_of(experiment.data()), config["backbone"], config["image_size"], device.type
-    folder = root / code_digest((*facts, weights))
+    loaded = [config["weights"]] if callable(experiment.backbone) and "weights" in config else []
+    folder = root / code_digest((*facts, weights, *loaded))
+    if attempt:
+        _start_afresh(folder, attempt)
     with torch.random.fork_rng([]):
         width = embed(extractor, train[:1].to(device)).shape[1]
     tested, ask = (
@@ -105,6 +110,16 @@ def whole_chunks(extractor: nn.Module, device: torch.device) -> Callable[[Tensor
         return embed(extractor, images.to(device), rows)[: len(images)].cpu()
 
     return padded
+
+
+def _start_afresh(folder: Path, attempt: str) -> None:
+    """Empty the `folder`, unless another run of the same `attempt` has done so."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "attempts.lock"):
+        if not (mark := folder / f"{attempt}.attempt").exists():
+            for path in folder.glob("*/*.npz"):
+                path.unlink(missing_ok=True)
+            mark.touch()
 
 
 def _fill(

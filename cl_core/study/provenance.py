@@ -3,6 +3,7 @@
 import json
 import platform
 import subprocess
+import sys
 from contextlib import suppress
 from datetime import UTC, datetime
 from importlib import metadata
@@ -18,6 +19,7 @@ from cl_core._internal.files import CHECKOUT
 
 def provenance(device: torch.device) -> dict[str, Any]:
     """The date, the commit, the libraries' versions and the hardware."""
+    optional = [name for name in ("torchvision", "timm") if sys.modules.get(name)]
     return {
         "date": datetime.now(UTC).isoformat(timespec="seconds"),
         "commit": commit(),
@@ -26,6 +28,7 @@ def provenance(device: torch.device) -> dict[str, Any]:
             "python": platform.python_version(),
             "torch": str(torch.__version__),
             "numpy": np.__version__,
+            **{name: sys.modules[name].__version__ for name in optional},
         },
         "system": f"{platform.system()} {platform.machine()}",
         "processor": processor(),

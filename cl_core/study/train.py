@@ -24,6 +24,7 @@ class Trajectory:
         cache: With this folder to keep them in, a frozen network's features stand in for images.
         checkpoint: A file to go on from if it is usable, and to write now and then.
         measured: False leaves a plain learner, with nothing attached that watches or speeds it.
+        attempt: Names a forced sweep, which uses no features that were cached before it.
     """
 
     def __init__(
@@ -33,6 +34,7 @@ class Trajectory:
         cache: Path | None = None,
         checkpoint: Path | None = None,
         measured: bool = True,
+        attempt: str = "",
     ) -> None:
         first, *others = experiments.values()
         self.feed, self.learner = Feed(first), first.learner(device)
@@ -41,7 +43,7 @@ class Trajectory:
         self.monitor = Monitor(self.learner, self.feed, experiments)
         on_features = all(map(features.runs_on_features, experiments.values()))
         with self.monitor.timed("training"):
-            self._prepare(cache if on_features else None)
+            self._prepare(cache if on_features else None, attempt)
         self.checkpoint = Checkpoint(checkpoint, self.learner, self.monitor)
         self.checkpoint.resume()
         self.step, self.measured = self.learner.state.step, measured
@@ -72,7 +74,7 @@ class Trajectory:
         """One step, and whatever is measured around it."""
         self.run(until=self.step + 1)
 
-    def _prepare(self, cache: Path | None) -> None:
+    def _prepare(self, cache: Path | None, attempt: str) -> None:
         """Convert the dataset, once, and build the learner for it."""
         learner, feed, data = self.learner, self.feed, self.feed.data
         train, test = (learner.inputs.whole(split.images) for split in (data.train, data.test))
@@ -82,6 +84,6 @@ class Trajectory:
             learner.prepare(example, on_features=True)
             needed = np.concatenate([feed.stream.past(feed.steps), feed.held])
             train, test = features.of_dataset(
-                extractor, feed.experiment, train, test, needed, cache
+                extractor, feed.experiment, train, test, needed, cache, attempt
             )
         feed.deliver(train.to(learner.device), test.to(learner.device))

@@ -135,13 +135,12 @@ def timm(monkeypatch):
     return timm
 
 
-@pytest.mark.filterwarnings("ignore:These images have")
 @pytest.mark.parametrize(
     ("name", "size", "grid"),
     [
-        ("vit_tiny_patch16_224", None, (1, 1)),
+        ("vit_tiny_patch16_224", None, (7, 7)),
         ("vit_tiny_patch16_224", 64, (4, 4)),
-        ("vit_small_patch14_dinov2", None, (2, 2)),
+        ("vit_small_patch14_dinov2", 16, (2, 2)),
         ("swin_tiny_patch4_window7_224", 64, (16, 16)),
         ("resmlp_12_224", None, (14, 14)),
     ],

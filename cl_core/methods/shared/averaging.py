@@ -1,17 +1,17 @@
 """A moving average of a network's weights, to predict with or to learn from."""
 
-import copy
-
 import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
+
+from cl_core.models import copied
 
 WARM_UP = 4  #: early on, step t gets a weight of at least 4 / t, so the random start is forgotten
 
 
 def start_average(network: nn.Sequential) -> nn.Sequential:
     """A frozen copy of the `network`, for `update_average` to move."""
-    return copy.deepcopy(network).requires_grad_(False).eval()
+    return copied(network).requires_grad_(False).eval()
 
 
 def update_average(average: nn.Module, network: nn.Module, decay: float, step: int) -> None:

@@ -1,14 +1,12 @@
 """Output layers for methods that score by class sets, cosines or distances, and a teacher."""
 
-import copy
-
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cl_core._internal.devices import send
-from cl_core.models import BasicBlock, Classifier
+from cl_core.models import BasicBlock, Classifier, copied
 from cl_core.state import State
 
 NEVER = -1e9  #: the logit of a class that is not to be predicted
@@ -65,7 +63,7 @@ def drop_last_relu(state: State) -> None:
 
 def add_teacher(state: State) -> None:
     """Keep a frozen copy of the network. Call this in `setup`."""
-    state.private.teacher = copy.deepcopy(state.network).requires_grad_(False).eval()
+    state.private.teacher = copied(state.network).requires_grad_(False).eval()
 
 
 def copy_to_teacher(state: State) -> None:

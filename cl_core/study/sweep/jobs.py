@@ -5,10 +5,9 @@ import tempfile
 import threading
 import time
 import traceback
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -54,8 +53,8 @@ class Job:
     #: Both are None for a worker that shares no disk with the parent.
     store: Store | None = None
     scratch: Path | None = None
-    #: Tells a forced job's own checkpoint from those that it must not go on from.
-    attempt: str = field(default_factory=lambda: uuid.uuid4().hex[:8])
+    #: Tells a forced sweep's own checkpoints and features from those that it must not use.
+    attempt: str = ""
 
     def file(self, suffix: str) -> Path:
         """The path of the job's checkpoint, lock or progress."""
@@ -114,7 +113,8 @@ class Job:
             trajectory: Any
             while missing:
                 try:
-                    trajectory = Trajectory(missing, device, features, checkpoint)
+                    attempt = self.attempt if self.force else ""
+                    trajectory = Trajectory(missing, device, features, checkpoint, attempt=attempt)
                     trajectory.run(report)
                 except (Exception, SystemExit) as error:
                     records.append({"key": _culprit(error, missing), "failure": cause_of(error)})

@@ -1,6 +1,7 @@
 """`run` one experiment or `sweep` many. Both train only what the store lacks."""
 
 import time
+import uuid
 import warnings
 from collections.abc import Iterable
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
@@ -161,12 +162,13 @@ def plan(
         described[key_of(config)] = experiment, config
     stored = set() if force else {result.key for result in store.each(described, brief=True)}
     jobs: dict[str, Job] = {}
+    attempt = uuid.uuid4().hex[:8]
     for key, (experiment, config) in described.items():
         unseen = experiment.blind_spots()
         if unseen or key not in stored:
             name = experiment.trajectory_key() + "-uncached" * bool(unseen)
             if name not in jobs:
-                jobs[name] = Job(name, {}, {}, threads, force, store, _scratch(store))
+                jobs[name] = Job(name, {}, {}, threads, force, store, _scratch(store), attempt)
             jobs[name].experiments[key], jobs[name].configs[key] = experiment, config
         if unseen:
             why = f"uses {' and '.join(unseen)}, which no key can follow"
