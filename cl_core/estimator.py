@@ -1,5 +1,7 @@
 """`Learner` as a scikit-learn classifier. This module alone needs scikit-learn."""
 
+import copy
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +12,7 @@ from cl_core.learner import Learner
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin
-    from sklearn.utils import check_consistent_length, check_random_state, column_or_1d
+    from sklearn.utils import check_random_state, column_or_1d
     from sklearn.utils.multiclass import check_classification_targets, unique_labels
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError:
@@ -40,6 +42,8 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
     """
 
     classes_: np.ndarray
+    learner_: Learner
+    arrivals_: dict[Any, int]
 
     def __init__(
         self,
@@ -59,38 +63,51 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Forget everything, and learn the examples `X` with the labels `y`."""
-        self.__dict__.pop("learner_", None)
-        return self.partial_fit(X, y)
+        return self._learn(X, y, None, is_first=True)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
-        """Learn more examples `X` with labels `y`. `classes` may name labels yet to come."""
-        is_first, size = not hasattr(self, "learner_"), whole("batch_size", self.batch_size, 1)
-        if self._takes_tables:
-            X, y = validate_data(self, X, y, reset=is_first, dtype=np.float32)
-        else:
-            check_consistent_length(X, y := column_or_1d(y, warn=True))
+        """Learn more examples `X` with labels `y`. `classes` may name labels yet to come.
+
+        For a method that needs task boundaries, a call that brings new classes is one task.
+        """
+        return self._learn(X, y, classes, is_first=not hasattr(self, "learner_"))
+
+    def _learn(self, X: Any, y: Any, classes: Any, is_first: bool) -> Self:
+        """It works on a copy, so nothing changes until the learner has accepted every example."""
+        fitted = copy.copy(self)
+        X, y = fitted._validated(X, reset=is_first, y=y)
         check_classification_targets(y)
         known = [] if is_first else [self.classes_]
-        everything = unique_labels(y, *known, *([] if classes is None else [classes]))
-        if is_first:
-            seed = self.random_state
-            seed = seed if isinstance(seed, int) else check_random_state(seed).randint(2**31)
-            settings = self.settings or {}
-            if "classes" in settings:
-                raise InputError("Name the classes in partial_fit, and not in settings.")
-            self.learner_ = Learner(self.method, self.backbone, self.memory, seed, **settings)
-            self.arrivals_: dict[Any, int] = {}
-        self.classes_ = everything
-        for start in range(0, len(y), size):
-            labels = y[start : start + size].tolist()
-            numbers = [self.arrivals_.setdefault(label, len(self.arrivals_)) for label in labels]
-            self.learner_.observe(X[start : start + size], numbers)
+        fitted.classes_ = unique_labels(y, *known, *([] if classes is None else [classes]))
+        fitted.learner_ = learner = self._new_learner() if is_first else self.learner_
+        fitted.arrivals_ = arrivals = {} if is_first else dict(self.arrivals_)
+        numbers = [arrivals.setdefault(label, len(arrivals)) for label in y.tolist()]
+        learner.observe(X, numbers, in_order=True)
+        if learner.state.current.any():
+            learner.end_task()
+        self.__dict__ = fitted.__dict__
         return self
+
+    def _new_learner(self) -> Learner:
+        seed, settings = self.random_state, self.settings or {}
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31)
+        if "classes" in settings:
+            raise InputError("Name the classes in partial_fit, and not in settings.")
+        settings = {"batch_size": whole("batch_size", self.batch_size, least=1)} | settings
+        return Learner(self.method, self.backbone, self.memory, int(seed), **settings)
+
+    def _validated(self, X: Any, reset: bool, **y: Any) -> Any:
+        """`X`, and `y` if it is given. Images and their paths are left to the learner."""
+        axes = getattr(X, "ndim", 0)
+        if axes == 2 or (axes < 4 and self.backbone in ("identity", "mlp")):
+            return validate_data(self, X, reset=reset, dtype=[np.float64, np.float32], **y)
+        return (X, column_or_1d(y["y"], warn=True)) if y else X
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """A row for each example of `X`, with a column for each of `classes_`."""
         check_is_fitted(self, "learner_")
-        X = validate_data(self, X, reset=False, dtype=np.float32) if self._takes_tables else X
+        X = self._validated(X, reset=False)
         own = self.learner_.probabilities(X).double().numpy()
         arrived = np.array(list(self.arrivals_), self.classes_.dtype)[self.learner_.classes]
         probabilities = np.zeros((len(own), len(self.classes_)))
@@ -101,7 +118,3 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         """The most probable class of each example of `X`."""
         best = self.predict_proba(X).argmax(1)
         return self.classes_[best]
-
-    @property
-    def _takes_tables(self) -> bool:
-        return isinstance(self.backbone, str) and self.backbone in ("identity", "mlp")

@@ -11,13 +11,13 @@ import torch
 from torch import Tensor, nn
 
 from cl_core._internal.devices import check_usable, find_device, send
-from cl_core._internal.errors import InputError, one_of
+from cl_core._internal.errors import InputError, one_of, whole
 from cl_core._internal.seeding import TorchRandomness
 from cl_core.adapters import backbones, saving
 from cl_core.adapters.calibration import best_temperature
 from cl_core.adapters.export import plain_module
 from cl_core.adapters.growth import widened
-from cl_core.adapters.guard import Guard
+from cl_core.adapters.guard import Guard, in_turn, reading
 from cl_core.adapters.inputs import Inputs
 from cl_core.adapters.labels import Labels, is_one_label
 from cl_core.adapters.pictures import as_batch_of_one
@@ -25,12 +25,16 @@ from cl_core.adapters.recipe import PLAIN_STATISTICS, Recipe, optimiser_for
 from cl_core.buffers import Batch, Memory
 from cl_core.correction import Correction
 from cl_core.corrections import NCM
+from cl_core.data.augment import white_after
 from cl_core.method import Method
 from cl_core.models import Classifier
 from cl_core.names import as_method, method_name
 from cl_core.outputs import Outputs
 from cl_core.settings import Training
 from cl_core.state import State
+
+ONE_STEP = 128  #: by default, the most examples that are taken for the batch of one step
+STEP = 10  #: and the size of the steps that more are dealt into, which is the papers'
 
 
 class Learner:
@@ -45,10 +49,13 @@ class Learner:
         classes: The labels, in the order of the output columns. Without it, a label gets a
             column when it first appears.
         max_classes: A limit on how many labels may appear. Without one, room is made as they do.
-        mean, std: Standardise `uint8` images, once those are scaled to 0..1. They default to a
-            timm or torchvision network's own, and otherwise to 0.5 and 0.25. Floats are left alone.
+        mean, std: Standardise images, once those are scaled to 0..1. They default to a pretrained
+            network's own, and otherwise to 0.5 and 0.25.
         freeze: Train only the output layers.
         image_size: The network sees every image scaled to a square with this side.
+        standardise: Make the result the same in any units. False uses floats as they are.
+        batch_size: `observe` deals more examples than this into steps of this size. By default up
+            to 128 make one step, and more make steps of 10.
         device: `"cpu"`, `"cuda"` or `"mps"`.
         **training: `replay_size`, `updates`, `optimiser`, `lr`, `reduction`, `augment`,
             `unseen` and `precision`, as in `Experiment`.
@@ -74,22 +81,31 @@ class Learner:
         std: Sequence[float] | None = None,
         freeze: bool = False,
         image_size: int | None = None,
+        standardise: bool = True,
+        batch_size: int | None = None,
         device: str | torch.device = "cpu",
         **training: Any,
     ) -> None:
         for name in training:
             one_of("setting", name, vars(Training()))
         self.recipe = Recipe(
-            backbone=backbone, freeze=freeze, mean=mean, std=std, image_size=image_size
+            backbone=backbone,
+            freeze=freeze,
+            mean=mean,
+            std=std,
+            image_size=image_size,
+            standardise=standardise,
         )
         training["optimiser"] = optimiser_for(self.recipe, *map(training.get, ("optimiser", "lr")))
         self.training = Training(memory, seed, **training)
         self.device = find_device(device)
         check_usable(self.device, self.training.precision)
-        self.inputs = Inputs(self.recipe, self.device)
         self.labels = Labels(classes, max_classes)
         self.outputs = Outputs(as_method(method), self.training)
         self.method = self.outputs.own.method
+        frozen = replace(self.recipe, freeze=self.recipe.is_frozen_under(self.method))
+        self.inputs = Inputs(frozen, self.device, self.training.augment is not None)
+        self.batch_size = None if batch_size is None else whole("batch_size", batch_size, least=1)
         self.guard = Guard(self.training.seed, self.device)
         self._state: State | None = None
         self._reported: set[object] = set()  # the classes whose loss from the memory was warned of
@@ -106,26 +122,39 @@ class Learner:
             raise InputError("This learner has observed nothing yet. Call observe first.")
         return self._state
 
-    def observe(self, images: Any, labels: Any) -> None:
-        """Take one step on an incoming batch.
+    @in_turn
+    def observe(self, images: Any, labels: Any, *, in_order: bool = False) -> None:
+        """Learn a batch in one step, or a whole dataset in many. A refusal changes nothing.
 
         Args:
             images: PIL images, paths, or `uint8` arrays of any size with their channels first or
                 last. Or floats of any shape, with one example to a row.
             labels: A string or a number for each example. One example may come by itself, with
                 its label.
+            in_order: Keep the order of examples that make several steps, and do not shuffle them.
         """
         if is_one_label(labels):
             images, labels = as_batch_of_one(images), [labels]
-        x = self.inputs.to_learn(images)
-        checked = self.labels.checked(labels, len(x))
+        x = self.inputs.batch(images, to_learn=True)
+        checked, classes = self.labels.checked(labels, len(x))
         if self._state is None:
-            self.recipe.check(x.shape[1:], x.dtype == torch.uint8, self.training)
-            self.recipe.warn(x, self.method)
-            self.prepare(x)
+            self.recipe.check(x.shape[1:], self.training)
+            self.prepare(x, least=classes)
+            self.labels.remember(labels)
+        self.method.room(self.state.classifier.in_features, least=classes)
         self.inputs.remember(images)
-        self.labels.remember(labels)
-        self.learn(x, checked)
+        size = self.batch_size or (len(x) if len(x) <= ONE_STEP else STEP)
+        if len(x) <= size or not self.method.trains:
+            self.learn(x, checked)
+            return
+        rows = np.arange(len(x))
+        if not in_order:
+            with self.guard.changing(self.state):  # the columns follow the order that was given
+                self.labels.encode(checked)
+                self.outputs.refresh(self._with_room())
+            self.state.randomness("deal").shuffle(rows)
+        for part in np.split(rows, range(size, len(x), size)):
+            self.learn(x[send(part, self.device)], [checked[row] for row in part])
 
     def learn(self, x: Tensor, labels: list[Any]) -> None:
         """One step, on a tensor `x` and on `labels` that are as `observe` would have made them."""
@@ -140,6 +169,7 @@ class Learner:
             names = " and ".join(sorted(state.ignored))
             warnings.warn(f"{method_name(self.method)} does not apply {names}.", stacklevel=3)
 
+    @in_turn
     def end_task(self) -> None:
         """Announce a task boundary. Task-free methods ignore it."""
         if self.method.needs_tasks:
@@ -148,6 +178,7 @@ class Learner:
                 state.tasks.append(np.flatnonzero(state.current).tolist())
                 self.outputs.refresh(state)
 
+    @in_turn
     def predict(self, images: Any, output: int = 0) -> Any:
         """The most probable label of each image, in the kind of container that labels came in.
 
@@ -158,6 +189,7 @@ class Learner:
         best = self.probabilities(images, output).argmax(-1)
         return self.labels.decode(best.tolist()) if best.ndim else self.classes[best]
 
+    @in_turn
     def probabilities(self, images: Any, output: int = 0) -> Tensor:
         """What `output` gives each of the `images`: a row on the CPU, in the order of `classes`."""
         if self.inputs.is_single(images):
@@ -165,20 +197,24 @@ class Learner:
         self._warn_of_lost_classes()
         return self.outputs[output].probabilities(self.features(images, output=output))
 
+    @in_turn
     def features(self, images: Any, rows: Tensor | None = None, output: int = 0) -> Tensor:
         """What `output`'s feature extractor makes of the `images`, or of those `rows` of them."""
         self.check_whole()
-        return self.outputs[output].features(self.inputs.to_predict(images), rows)
+        return self.outputs[output].features(self.inputs.batch(images), rows)
 
+    @in_turn
     def output_layer(self, output: int = 0) -> Callable[[Tensor], Tensor]:
         """`output`'s map from features to logits."""
         return self.outputs[output].layer()
 
+    @in_turn
     def counts(self) -> dict[Any, tuple[int, int]]:
         """For each class, how many examples have been seen, and how many are stored."""
         pairs = zip(self.state.arrived.tolist(), self.state.memory.stored.tolist(), strict=True)
         return dict(zip(self.classes, pairs, strict=False))
 
+    @in_turn
     def calibrate(self, images: Any, labels: Any, output: int = 0) -> float:
         """Fit and return a temperature, which changes confidence but no decision.
 
@@ -196,20 +232,25 @@ class Learner:
         chosen.temperature = best_temperature(logits, columns)
         return chosen.temperature
 
+    @in_turn
     def attach(self, output: Method | Correction) -> int:
         """Let `output`, another correction of this method, share its run. Returns its number."""
         if self._state is not None:
             raise InputError("Attach corrections before the first call of observe.")
         return self.outputs.attach(output, self.training)
 
+    @in_turn
     def export(self, output: int = 0) -> nn.Module:
         """A plain copy of `output`'s network, from images to logits in its `classes`' order."""
         self.check_whole()
-        chosen, example = self.outputs[output], self.inputs.example
-        module = plain_module(chosen.memory.extractor, chosen.layer(), chosen.temperature, example)
+        chosen = self.outputs[output]
+        with reading(self.state):  # only one module can be traced at a time
+            parts = chosen.memory.extractor, chosen.layer(), chosen.temperature
+            module = plain_module(*parts, self.inputs)
         vars(module)["classes"] = self.classes
         return module
 
+    @in_turn
     def save(self, path: Path | str) -> None:
         """Write to `path` all that it takes to go on bit for bit. A failure spoils no old file."""
         saving.save(self, Path(path))
@@ -232,6 +273,7 @@ class Learner:
         statistics: backbones.Statistics = PLAIN_STATISTICS,
         on_features: bool = False,
         classes: int = 0,
+        least: int = 0,
     ) -> None:
         """Build the network and the memory, as `observe` does for its first batch.
 
@@ -241,20 +283,28 @@ class Learner:
             on_features: Learn from the features that the feature extractor has already made of
                 such examples. All else, the first weights too, is as it would have been.
             classes: How many to make room for, if not the usual number.
+            least: How many there must be room for.
         """
-        training, example = self.training, x[:1]
+        self.inputs.are_pixels |= x.dtype == torch.uint8
+        training, example, are_pixels = self.training, x[:1], self.inputs.are_pixels
         with TorchRandomness(training.seed, "network", self.device).active():
             extractor, width, recipe = self.recipe.build(
-                example, self.method, training.precision, statistics
+                example, are_pixels, self.method, training.precision, statistics
             )
+            is_bare = next(extractor.parameters(), None) is None
             if on_features:
                 example = torch.zeros(1, width, device=self.device)
-                extractor = backbones.feature_extractor(nn.Flatten(), statistics).to(self.device)
-            classifier = Classifier(width, classes or self.labels.first_room).to(self.device)
+                extractor[0] = extractor[1] = nn.Identity()
+            room = self.method.room(width, max(least, len(self.labels.columns)))
+            classifier = Classifier(width, min(classes or self.labels.first_room, room))
             memory = Memory(training.memory * self.method.trains, classifier.columns, like=example)
-            state = State(training, extractor, classifier, memory)
-            state.max_classes = self.labels.width
+            state = State(training, extractor, classifier.to(self.device), memory)
+            state.max_classes, state.has_known_scale = self.labels.width, recipe.has_known_scale
+            state.has_mixed_units = recipe.standardise and is_bare and not are_pixels
             self.method.setup(state)
+        if recipe.standardise and are_pixels and callable(training.augment):
+            with reading(state):
+                state.augments_to = white_after(training.augment, example, state.standardise)
         state.make_optimiser()
         self.outputs.setup(state)
         # These come last, so that a build that fails leaves nothing half done.
@@ -265,6 +315,7 @@ class Learner:
         self.guard.check_whole(self.state)
         self.state.check_finite()
 
+    @in_turn
     def state_dict(self) -> dict[str, Any]:
         """Tensors and plain values, enough to go on bit for bit."""
         self.check_whole()
@@ -278,15 +329,13 @@ class Learner:
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         """Take over the `saved` contents of a learner with the same method and settings."""
+        self.inputs.load_state_dict(saved)
         if self._state is None:
             mean, std = saved["statistics"]
-            self.recipe = replace(
-                self.recipe, mean=mean, std=std, adapts=saved["adapts"], downloads=False
-            )
-            self.recipe = replace(self.recipe, follows_library=saved["follows_library"])
+            ways = {name: saved[name] for name in ("adapts", "follows_library")}
+            self.recipe = replace(self.recipe, mean=mean, std=std, downloads=False, **ways)
             self.inputs.recipe = self.recipe
             self.prepare(saved["example"].to(self.device), classes=len(saved["state"]["seen"]))
-        self.inputs.load_state_dict(saved)
         self.labels.load_state_dict(saved)
         self._take_over(saved)
         self.guard.randomness.restore(saved["randomness"])

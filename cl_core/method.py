@@ -1,5 +1,6 @@
 """What `Learner` asks of a method."""
 
+import sys
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -72,6 +73,10 @@ class Method:
 
     def check(self, training: Training) -> None:
         """Refuse settings that the method cannot work with, before anything is trained."""
+
+    def room(self, features: int, least: int) -> int:
+        """How many classes it can hold with that many `features`. It refuses fewer than `least`."""
+        return sys.maxsize
 
     def setup(self, state: State) -> None:
         """Prepare `state`, once, before the optimiser is made."""

@@ -21,6 +21,7 @@ class Standardise(nn.Module):
 
     mean: Tensor
     std: Tensor
+    takes_floats = False  #: True where the examples are float images in 0..1, which it treats alike
 
     def __init__(self, mean: Sequence[float], std: Sequence[float]) -> None:
         super().__init__()
@@ -28,7 +29,9 @@ class Standardise(nn.Module):
             self.register_buffer(name, torch.as_tensor(values).float().clone().view(-1, 1, 1))
 
     def forward(self, x: Tensor) -> Tensor:
-        return (x / 255 - self.mean) / self.std if x.dtype == torch.uint8 else x
+        if x.dtype == torch.uint8:
+            return (x / 255 - self.mean) / self.std
+        return (x - self.mean) / self.std if self.takes_floats else x
 
 
 class Pool(nn.Module):

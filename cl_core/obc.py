@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from cl_core import units
 from cl_core._internal.errors import number, whole
 from cl_core.correction import Correction, MemoryView
 from cl_core.models import Classifier, embed
@@ -23,7 +24,8 @@ class OBC(Correction):
         method: The method to correct, such as `ER()`. It trains exactly as it would alone.
         batch_size: How many stored examples the classifier trains on in each step.
         smoothing: The label smoothing of those steps, which keeps it from overfitting the memory.
-        lr: The classifier's rate. By default it is the method's under SGD, and otherwise 0.1.
+        lr: The classifier's rate. By default it is the method's under SGD. Otherwise it is 0.1 on
+            our convolutional networks, and follows the scale of the features on any other.
         decay: Above 0, the features come from a moving average of the network's weights, with this
             decay.
 
@@ -43,25 +45,36 @@ class OBC(Correction):
         if self.lr is not None:
             number("OBC's lr", self.lr, positive=True)
 
+    def setup(self, state: State) -> Classifier:
+        classifier = super().setup(state)
+        if self._follows_scale(state):  # on large features, random weights would drown the steps
+            nn.init.zeros_(classifier.weight)
+        return classifier
+
     def step(self, state: State, classifier: Classifier, memory: MemoryView) -> None:
         """Lines 5 to 8: train `classifier` on a draw from `memory`, with the extractor frozen."""
         if len(state.memory):
             features, labels = memory.draw(self.batch_size)
-            smoothed_step(classifier, features, labels, self.smoothing, self.rate(state))
+            smoothed_step(classifier, features, labels, self.smoothing, self.rate(state, features))
 
     def images_read(self, new: int, stored: int) -> tuple[int, int]:
         return MemoryView.images_drawn(self.batch_size, stored), 0
 
-    def rate(self, state: State) -> float:
-        """The learning rate of the classifier."""
-        # Adam's usual rate would leave a classifier under plain SGD untrained.
-        is_sgd = type(state.optimiser) is torch.optim.SGD
-        return self.lr or (state.optimiser.param_groups[0]["lr"] if is_sgd else 0.1)
+    def rate(self, state: State, features: Tensor) -> Tensor | float:
+        """The learning rate of the classifier, for a step on these `features`."""
+        if not self._follows_scale(state):
+            # Adam's usual rate would leave a classifier under plain SGD untrained.
+            is_sgd = type(state.optimiser) is torch.optim.SGD
+            return self.lr or (state.optimiser.param_groups[0]["lr"] if is_sgd else 0.1)
+        return units.RELATIVE_RATE / (1 + features.square().sum(1).mean())  # the bias's input is 1
+
+    def _follows_scale(self, state: State) -> bool:
+        return not (self.lr or state.has_known_scale or type(state.optimiser) is torch.optim.SGD)
 
 
 @torch.enable_grad()
 def smoothed_step(
-    classifier: Classifier, features: Tensor, labels: Tensor, smoothing: float, rate: float
+    classifier: Classifier, features: Tensor, labels: Tensor, smoothing: float, rate: Tensor | float
 ) -> None:
     """Line 7: plain SGD on the classifier alone. No `.grad` is touched."""
     weight = classifier.weight.detach()[: classifier.columns].requires_grad_()

@@ -148,6 +148,12 @@ class NetworkSettings(Declared):
     image_size: int | None = setting(
         None, _side, "The network sees every image scaled to a square with this side."
     )
+    standardise: bool = setting(
+        True,
+        _switch,
+        "Make the result the same in any units, by standardising vectors, float images and a "
+        "frozen network's features. Turn it off to have floats used as they are.",
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -37,6 +37,9 @@ class State:
 
     optimiser: torch.optim.Optimizer
     incoming: Batch  #: the current step's batch, as it arrived
+    has_known_scale = True  #: whether the papers' rate of 0.1 suits a layer on these features
+    has_mixed_units = False  #: whether the features are a table's columns, each in its own units
+    augments_to: int | None = None  #: the value of white in the floats of a user's augmentation
 
     def __init__(
         self, training: Training, extractor: nn.Sequential, classifier: Classifier, memory: Memory
@@ -144,7 +147,10 @@ class State:
         self.ignored.discard("augment")
         if self.training.augment is None or not len(batch):
             return batch
-        return replace(batch, x=augmented(batch.x, self.training.augment))
+        x = augmented(batch.x, self.training.augment)
+        if self.augments_to and batch.x.dtype == torch.uint8:
+            x = (x * (255 / self.augments_to)).round().clamp(0, 255).byte()
+        return replace(batch, x=x)
 
     def reduce(self, losses: Tensor, new: int) -> Tensor:
         """One loss from the `losses` of `new` new examples, followed by the replayed ones'."""

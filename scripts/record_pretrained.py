@@ -63,7 +63,8 @@ class JointProbe(BC):
 def joint_probe(penalty: float, **settings: Any) -> Experiment:
     """With a memory that holds the whole stream, the probe is fitted on everything at once."""
     method = JointProbe(ER(), penalty)
-    return Experiment("cifar100", method, 50_000, probes=0, batch_size=500, **DINO, **settings)
+    settings |= {"probes": 0, "batch_size": 500, "standardise": False}  # it whitens for itself
+    return Experiment("cifar100", method, 50_000, **DINO, **settings)
 
 
 def probe() -> Iterator[Experiment]:

@@ -72,7 +72,7 @@ def test_a_learner_leaves_the_users_module_and_random_state_alone():
         (IMAGES[:2], np.eye(2), "flat list"),
         (IMAGES[:0], [], "at least one"),
         (IMAGES[:2].long(), [0, 1], "uint8 or floats"),
-        (IMAGES[:2].float(), [0, 1], "holds torch.uint8"),
+        (IMAGES[:2] / 64 - 2, [0, 1], "were pictures"),
         (IMAGES[:2, :, :5].float(), [0, 1], "shape"),
     ],
 )
@@ -132,11 +132,12 @@ def test_a_networks_own_classifier_is_removed(library, name, width):
     assert learner.recipe.mean == (0.485, 0.456, 0.406)
 
 
-def test_bytes_are_standardised_and_floats_are_not():
-    learner = teach(Learner("er", nn.Flatten(), mean=[0.2], std=[0.5]))
+def test_with_standardising_off_bytes_are_standardised_and_floats_are_not():
+    learner = teach(Learner("er", nn.Flatten(), mean=[0.2], std=[0.5], standardise=False))
     expected = (IMAGES / 255 - 0.2) / 0.5
     assert torch.equal(learner.features(IMAGES), expected.flatten(1))
-    assert torch.equal(learner.features(expected), expected.flatten(1))
+    with pytest.warns(UserWarning, match="only bytes are scaled"):
+        assert torch.equal(learner.features(expected), expected.flatten(1))
     torch.testing.assert_close(learner.export()(expected), learner.export()(IMAGES))
 
 

@@ -35,6 +35,7 @@ SHARED = {
     "unseen": "frozen",
     "image_size": 7,
     "precision": "bfloat16",
+    "standardise": False,
 }
 OF_EXPERIMENT = SHARED | {
     "dataset": toy(train=41),
@@ -48,7 +49,12 @@ OF_EXPERIMENT = SHARED | {
     "stream": "blurred",
     "each_task": True,
 }
-OF_LEARNER = SHARED | {"classes": [3, 2, 1, 0], "max_classes": 3, "device": "cuda:99"}
+OF_LEARNER = SHARED | {
+    "classes": [3, 2, 1, 0],
+    "max_classes": 3,
+    "device": "cuda:99",
+    "batch_size": 3,
+}
 BASE = {"method": "er", "backbone": small_network, "memory": 30, "mean": [0.5], "std": [0.25]}
 VECTORS = Dataset("v", ["a", "b"], *[Split(np.eye(4, dtype="f4"), np.arange(4) % 2)] * 2)
 
@@ -62,6 +68,7 @@ def test_these_tests_know_every_setting():
 @pytest.mark.parametrize("name", OF_EXPERIMENT)
 def test_each_field_of_an_experiment_changes_its_key_and_its_run(name):
     base = BASE | ({"method": "er+ncm"} if name == "each_task" else {})
+    base |= {"freeze": name == "standardise"}  # which has no effect on bytes that a network learns
     plain, changed = (run(experiment(**base | more)) for more in ({}, {name: OF_EXPERIMENT[name]}))
     assert plain.key != changed.key
     assert len({(str(measured(r)["metrics"]), r.forgetting) for r in (plain, changed)}) == 2
@@ -70,6 +77,7 @@ def test_each_field_of_an_experiment_changes_its_key_and_its_run(name):
 @pytest.mark.parametrize("name", OF_LEARNER)
 def test_each_argument_of_a_learner_changes_it_or_is_refused(name):
     base = BASE | ({} if name == "max_classes" else {"classes": range(4)})
+    base |= {"freeze": name == "standardise"}
 
     def trained(**more):
         return teach(Learner(**base | more)).probabilities(TOY.test.images)
@@ -136,10 +144,10 @@ class Detached(ER):
         (lambda: Learner("er", classes=[0, 1], max_classes=5), "leave max_classes out"),
         (lambda: teach(Learner("er", "mlp", optimiser=two_rates, lr=0.3)), "several rates"),
         (lambda: run(experiment(Detached())), "no gradient"),
-        (lambda: Experiment(VECTORS, mean=[0], std=[2]), "apply to uint8"),
+        (lambda: Experiment(VECTORS, mean=[0], std=[2]), "are for images"),
         (lambda: Experiment(VECTORS, augment="crop-flip"), "is for images"),
         (lambda: Experiment(TOY, mean=[0, 0], std=[1, 1]), "each of 1 channels"),
-        (lambda: Learner("er", nn.Identity(), mean=0, std=2).observe([[1.0]], [0]), "uint8"),
+        (lambda: Learner("er", nn.Identity(), mean=0, std=2).observe([[1.0]], [0]), "for images"),
     ],
 )
 def test_what_cannot_be_applied_is_refused(attempt, cause):

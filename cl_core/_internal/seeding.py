@@ -1,12 +1,16 @@
 """Independent random streams from one seed, so that one use never shifts another."""
 
 import random
+import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 import torch
+
+#: torch has one generator for the whole process, so threads that swap its state take turns.
+_TURN = threading.RLock()
 
 
 def generator(seed: int, purpose: str, *more: int) -> np.random.Generator:
@@ -43,11 +47,12 @@ class TorchRandomness:
     @contextmanager
     def active(self) -> Iterator[None]:
         """Draw from this state inside the block, and leave the caller's untouched."""
-        callers = self._swap(self.states)
-        try:
-            yield
-        finally:
-            self.states = self._swap(callers)
+        with _TURN:
+            callers = self._swap(self.states)
+            try:
+                yield
+            finally:
+                self.states = self._swap(callers)
 
     def restore(self, states: list[torch.Tensor]) -> None:
         """Take over saved states, as far as they come from the same kind of device."""

@@ -1,12 +1,16 @@
 """A trained network as a module that can be saved and used where cl_core is not installed."""
 
 import copy
+import threading
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, fx, nn
 
+from cl_core import units
 from cl_core.adapters.backbones import without_hooks
+from cl_core.adapters.inputs import Inputs
 from cl_core.methods.shared.heads import Distances, Head
 from cl_core.models import ChannelsLast, Classifier, Standardise, copied, linear
 from cl_core.state import State
@@ -16,53 +20,84 @@ def plain_module(
     extractor: nn.Sequential,
     output_layer: Callable[[Tensor], Tensor],
     temperature: float,
-    example: Tensor,
+    inputs: Inputs,
 ) -> nn.Module:
     """Our own module classes are traced into torch's. A user's backbone stays as it is."""
-    standardise, body, pool = without_hooks(copied(extractor)).eval().children()
-    layers: list[nn.Module] = []
+    standardise, body, pool, *rest = without_hooks(copied(extractor)).eval().children()
+    example, layers = inputs.example, list[nn.Module]()
     if example.ndim == 4:
         assert isinstance(standardise, Standardise)
-        layers.append(fx.symbolic_trace(_BranchFree(standardise)))
+        takes_floats = inputs.are_pixels and inputs.recipe.standardise
+        layers.append(_trace(_BranchFree(standardise, takes_floats)))
+    elif example.ndim == 2:
+        origin = example[0] if inputs.origin is None else inputs.origin
+        layers.append(_trace(_Shifted(origin.to(example.device, copy=True))))
     layers.append(_traced(body))
     with torch.no_grad():
         if body(standardise(example)).ndim == 4:
             first = getattr(pool, "positions", (2, 3)) == (2, 3)
             layers.append(nn.AdaptiveAvgPool2d(1) if first else nn.AdaptiveAvgPool3d((1, 1, None)))
-    layers.append(nn.Flatten())
+    layers += [nn.Flatten(), *map(_traced, rest)]
     if isinstance(output_layer, Head):
         head = copy.deepcopy(output_layer).eval()
         head.scale /= temperature
         head.shift /= temperature
-        layers.append(fx.symbolic_trace(head))
+        layers.append(_trace(head))
     elif isinstance(output_layer, nn.Linear):
         columns = output_layer.columns if isinstance(output_layer, Classifier) else None
         weight, bias = output_layer.weight[:columns], output_layer.bias[:columns]
         layers.append(linear(weight / temperature, bias / temperature))
     else:
         last = _Logits(copy.deepcopy(output_layer), temperature)
-        layers.append(fx.symbolic_trace(last) if isinstance(output_layer, Distances) else last)
+        layers.append(_trace(last) if isinstance(output_layer, Distances) else last)
     return nn.Sequential(*layers).eval()
 
 
-def _traced(body: nn.Module) -> nn.Module:
-    """`body` with our own network traced, also where it is behind layers that scale images."""
-    if type(body) is nn.Sequential and len(body) and isinstance(body[-1], ChannelsLast):
-        body[-1] = _traced(body[-1])
-    return fx.symbolic_trace(body) if isinstance(body, ChannelsLast) else body
+def _trace(module: nn.Module) -> fx.GraphModule:
+    """`fx.symbolic_trace`, which would break any module that another thread calls meanwhile."""
+    ours = threading.current_thread()
+
+    class Tracer(fx.Tracer):  # A local class, so that the result's pickle does not name it.
+        def call_module(self, called: Any, forward: Any, args: Any, kwargs: Any) -> Any:
+            if threading.current_thread() is ours:
+                return super().call_module(called, forward, args, kwargs)
+            return forward(*args, **kwargs)
+
+    return fx.GraphModule(module, Tracer().trace(module), type(module).__name__)
+
+
+def _traced(part: nn.Module) -> nn.Module:
+    """`part` with our own modules traced, also those that stand in a row with others."""
+    if type(part) is nn.Sequential:
+        for name, layer in part.named_children():
+            setattr(part, name, _traced(layer))
+    return _trace(part) if isinstance(part, ChannelsLast | units.Rescale) else part
 
 
 class _BranchFree(nn.Module):
-    """`Standardise` without its `if`, which a trace cannot follow."""
+    """What `Inputs` and `Standardise` do to images, without the `if` that a trace cannot follow."""
 
-    def __init__(self, standardise: Standardise) -> None:
+    def __init__(self, standardise: Standardise, takes_floats: bool) -> None:
         super().__init__()
+        self.takes_floats = takes_floats
         self.mean = nn.Parameter(standardise.mean, requires_grad=False)
         self.std = nn.Parameter(standardise.std, requires_grad=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        raw = 1 - torch.is_floating_point(x)
-        return (x / (1 + 254 * raw) - self.mean * raw) / self.std**raw
+        floats = x.float()
+        is_raw = (units.are_pixels(floats) & self.takes_floats) | (torch.is_floating_point(x) == 0)
+        return torch.where(is_raw, (floats / units.white_of(x) - self.mean) / self.std, floats)
+
+
+class _Shifted(nn.Module):
+    """What `Inputs` does to a table, which may come in float64."""
+
+    def __init__(self, origin: Tensor) -> None:
+        super().__init__()
+        self.origin = nn.Parameter(origin, requires_grad=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.origin).float()
 
 
 class _Logits(nn.Module):

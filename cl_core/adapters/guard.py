@@ -1,7 +1,10 @@
 """What surrounds a step and a prediction, so that neither disturbs anything else."""
 
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import torch
 
@@ -11,13 +14,22 @@ from cl_core._internal.interrupts import uninterrupted
 from cl_core._internal.seeding import TorchRandomness
 from cl_core.state import State
 
+Call = TypeVar("Call", bound=Callable[..., Any])
+
 
 class Guard:
-    """Gives a learner's steps random numbers of their own, and notices one that is cut short."""
+    """Lets threads take turns, gives steps their own random numbers, and notices one cut short."""
 
     def __init__(self, seed: int, device: torch.device) -> None:
         self.randomness = TorchRandomness(seed, "torch", device)
         self.is_mid_step = False
+        self.lock = threading.RLock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, lock=threading.RLock())
 
     @contextmanager
     def changing(self, state: State) -> Iterator[None]:
@@ -38,6 +50,17 @@ class Guard:
                 f"This learner was stopped in the middle of step {state.step}, so its parts "
                 "may not agree. Go on from a saved one, with Learner.load."
             )
+
+
+def in_turn(method: Call) -> Call:
+    """Make a learner's `method` wait for its other calls. Even a prediction switches modes."""
+
+    @wraps(method)
+    def waiting(learner: Any, *arguments: Any, **options: Any) -> Any:
+        with learner.guard.lock:
+            return method(learner, *arguments, **options)
+
+    return cast(Call, waiting)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cl_core import units
 from cl_core._internal.errors import InputError
 from cl_core.adapters import pictures
 from cl_core.adapters.recipe import Recipe
@@ -18,36 +19,40 @@ from cl_core.data.own.images import channels_first
 class Inputs:
     """Makes a batch on the `device` of whatever a user passes, shaped as the first one was."""
 
-    def __init__(self, recipe: Recipe, device: torch.device) -> None:
+    def __init__(self, recipe: Recipe, device: torch.device, is_augmented: bool) -> None:
         self.recipe, self.device = recipe, device
+        # A user's network or augmentation may rely on the values as they came.
+        self._moves_origin = recipe.is_ours and not is_augmented
         self.example: Any = None  #: a batch of one blank example, once there has been a first
         self.headings: list[str] | None = None  #: of the first DataFrame, if one was observed
+        self.are_pixels = False  #: True for bytes, and for floats that are taken as pictures
+        self.origin: Tensor | None = None  #: what is subtracted from such values first
 
     def is_single(self, images: Any) -> bool:
         """Whether `images` is one example by itself."""
         return pictures.is_single(images, self.example)
 
-    def to_learn(self, images: Any) -> Tensor:
-        """The `images` as the memory holds them."""
-        x = self._batch(images)
+    def batch(self, images: Any, to_learn: bool = False) -> Tensor:
+        """The `images` as the memory holds them. A first batch decides the kind of the rest."""
+        if _is_table(images):
+            images = self._by_headings(images)
+        items = [images] if pictures.is_picture(images) else pictures.as_bytes(images)
+        x = self._from_array(images) if items is None else self._from_pictures(items)
+        if self.example is None:
+            self._decide_units(x)
+        x = self._in_units(x, x if self.example is None else self.example)
         if self.example is not None and x.dtype != self.example.dtype:
-            raise InputError(f"The memory holds {self.example.dtype} examples, not {x.dtype}.")
-        return x
+            cause = f"It has learned from {self.example.dtype} examples, and these are {x.dtype}."
+            if to_learn or self.recipe.standardise:
+                raise InputError(cause)
+            warnings.warn(f"{cause} With standardise=False only bytes are scaled.", stacklevel=4)
+        return x.to(self.device)
 
-    def to_predict(self, images: Any) -> Tensor:
-        """The `images` as the network takes them."""
-        x = self._batch(images)
-        if x.dtype != self.example.dtype:
-            warnings.warn(
-                f"It has learned from {self.example.dtype}, and these are {x.dtype}. Bytes are "
-                "scaled and standardised and floats are not, so pass them as they were observed.",
-                stacklevel=4,
-            )
-        return x
-
-    def whole(self, examples: np.ndarray) -> Tensor:
-        """A dataset's `examples` as the memory holds them, on the CPU, and seldom copied."""
-        return self._checked(self._from_array(torch.from_numpy(examples)))
+    def dataset(self, train: np.ndarray, test: np.ndarray) -> tuple[Tensor, Tensor]:
+        """A dataset's two parts as the memory holds them, on the CPU. Bytes are not copied."""
+        first, second = (self._from_array(torch.from_numpy(part)) for part in (train, test))
+        self._decide_units(first)
+        return self._in_units(first, first), self._in_units(second, first)
 
     def remember(self, images: Any) -> None:
         """Note what later batches must agree with, from `images` that are about to be learned."""
@@ -56,38 +61,60 @@ class Inputs:
 
     def state_dict(self) -> dict[str, Any]:
         """What has been remembered."""
-        return {"example": self.example, "headings": self.headings}
+        return {
+            name: getattr(self, name) for name in ("example", "headings", "are_pixels", "origin")
+        }
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         """Take over what `state_dict` had `saved`."""
-        self.headings = saved["headings"]
+        self.headings, self.origin = saved["headings"], saved["origin"]
+        self.are_pixels = saved["are_pixels"]
 
-    def _batch(self, images: Any) -> Tensor:
-        if _is_table(images):
-            images = self._by_headings(images)
-        items = [images] if pictures.is_picture(images) else pictures.as_bytes(images)
-        x = self._from_array(images) if items is None else self._from_pictures(items)
-        return self._checked(x).to(self.device)
+    def _decide_units(self, x: Tensor) -> None:
+        recipe, self.are_pixels, self.origin = self.recipe, x.dtype == torch.uint8, None
+        if self.are_pixels or not recipe.standardise:
+            return
+        if x.ndim == 4 and x.shape[1] in pictures.CHANNELS and units.are_pixels(x):
+            # Values such as 0 to 16 are no dark photo, unless the network knows only photos.
+            is_dim = 0 < x.max() < units.white_of(x) / 4
+            self.are_pixels = bool(recipe.is_given or recipe.mean or not is_dim)
+        elif x.ndim == 2 and x.dtype == torch.float64 and self._moves_origin:
+            self.origin = units.far_origin(x.cpu())
 
-    def _checked(self, x: Tensor) -> Tensor:
-        # On a GPU, asking would stall the step.
+    def _in_units(self, x: Tensor, like: Tensor) -> Tensor:
+        """Pictures become the bytes or the floats in 0..1 that those `like` them are."""
+        # On a GPU, asking about the values would stall the step.
         if x.is_cpu and x.is_floating_point() and not x.isfinite().all():
             raise InputError("These examples hold NaN or infinite values.")
-        return x
+        if (
+            not (self.are_pixels and self.recipe.standardise)
+            or x.dtype == like.dtype == torch.uint8
+        ):
+            x = x if self.origin is None else x - self.origin.to(x.device)
+            return x.float() if x.is_floating_point() else x
+        if x.is_cpu and not units.are_pixels(x.float()):
+            raise InputError(
+                f"The first examples were pictures, and these run from {x.min():.3g} to "
+                f"{x.max():.3g}. Give bytes, or floats in 0..1 or 0..255, which the learner "
+                "standardises itself. For floats that are no pixels, use standardise=False."
+            )
+        x = x.float() / units.white_of(x)
+        return (255 * x).round().clamp(0, 255).byte() if like.dtype == torch.uint8 else x
 
     def _by_headings(self, table: Any) -> Any:
         given = list(map(str, table.columns))
         if self.headings in (None, given):
-            return table.astype("float32")
+            return table.astype("float64")
         if sorted(given) != sorted(set(self.headings or ())):
             raise InputError(
                 f"The first table had the columns {self.headings}, and this one has {given}."
             )
-        return table.iloc[:, list(map(given.index, self.headings or ()))].astype("float32")
+        return table.iloc[:, list(map(given.index, self.headings or ()))].astype("float64")
 
     def _from_pictures(self, items: list[Any]) -> Tensor:
         first = partial(pictures.first_shape, self.recipe, self._framing)
-        return pictures.framed(items, self.example, first)
+        like = self.example.byte() if self.example is not None and self.are_pixels else self.example
+        return pictures.framed(items, like, first)
 
     @cached_property
     def _framing(self) -> Framing | None:
@@ -97,12 +124,12 @@ class Inputs:
         x, like, backbone = as_tensor(images), self.example, self.recipe.backbone
         if like is None:
             convolves = isinstance(backbone, str) and backbone not in ("mlp", "identity")
-            return channels_first(x) if convolves and x.ndim == 4 else x
+            return channels_first(x) if convolves else x
         if x.shape[1:] == like.shape[1:]:
             return x
-        if x.dtype == like.dtype == torch.uint8:
+        if x.dtype == torch.uint8 and self.are_pixels:
             return self._from_pictures(list(x))
-        if x.ndim == 4 and (turned := channels_first(x)).shape[1:] == like.shape[1:]:
+        if like.ndim == 4 and (turned := channels_first(x)).shape[1:] == like.shape[1:]:
             return turned
         raise InputError(
             f"These examples have shape {tuple(x.shape[1:])}, "
@@ -111,7 +138,7 @@ class Inputs:
 
 
 def as_tensor(images: Any) -> Tensor:
-    """A batch of `uint8` NCHW images or of `float32` arrays, of whatever shape they have."""
+    """A batch of `uint8` NCHW images or of floats, of whatever shape they have."""
     try:
         x = images if isinstance(images, Tensor) else torch.from_numpy(np.array(images))
     except (TypeError, ValueError):
@@ -122,7 +149,9 @@ def as_tensor(images: Any) -> Tensor:
     if x.ndim < 2 or not len(x):
         raise InputError(f"Expected a batch of at least one example, not shape {tuple(x.shape)}.")
     if x.is_floating_point():
-        return x.detach().float()
+        return x.detach() if x.dtype == torch.float64 else x.detach().float()
+    if x.ndim == 2 and not x.is_complex():  # a table of counts
+        return x.cpu().double()
     if x.dtype != torch.uint8:
         raise InputError(f"Images must be uint8 or floats, not {x.dtype}.")
     if x.ndim not in (3, 4):

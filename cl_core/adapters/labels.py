@@ -43,8 +43,8 @@ class Labels:
         """How many classes a new learner's parts have room for."""
         return self.width if self.fixed else min(self.width, FIRST_ALLOCATION)
 
-    def checked(self, labels: Any, count: int) -> list[Any]:
-        """`count` labels as plain values, if all of them can have a column. Nothing is changed."""
+    def checked(self, labels: Any, count: int) -> tuple[list[Any], int]:
+        """`count` labels as plain values, and the columns needed with them. Nothing is changed."""
         given = _plain(labels, count)
         fresh = [label for label in dict.fromkeys(given) if label not in self.columns]
         if fresh and self.fixed:
@@ -53,7 +53,7 @@ class Labels:
             raise InputError(f"The limit is {MAX_CLASSES:,} classes.")
         if not self.grows and len(self.columns) + len(fresh) > self.width:
             raise InputError(f"More than {self.width} classes have appeared. Raise max_classes.")
-        return given
+        return given, len(self.columns) + len(fresh)
 
     def remember(self, labels: Any) -> None:
         """Note the kind of container that the `labels` came in."""
@@ -75,7 +75,7 @@ class Labels:
             raise InputError(f"The label {label} is not among this learner's classes.") from None
 
     def decode(self, columns: Sequence[int]) -> Any:
-        """Labels, in the kind of container that they last came in."""
+        """Labels, in the kind of container that the first ones came in."""
         classes = list(self.columns)
         labels = [classes[column] for column in columns]
         words = {isinstance(label, str) for label in classes}

@@ -1,7 +1,7 @@
 """Images as people have them, turned into one batch of bytes with the channels first."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,7 @@ def as_batch_of_one(example: Any) -> Any:
 
 def as_bytes(images: Any) -> list[Any] | None:
     """The items of `images`, if they are pictures, or arrays of bytes that differ in size."""
-    is_listing = isinstance(images, list | tuple) or (
+    is_listing = isinstance(images, Sequence) or (
         getattr(images, "ndim", 0) == 1 and not isinstance(images, Tensor)
     )
     items = list(images) if is_listing else []

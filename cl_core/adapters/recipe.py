@@ -1,6 +1,5 @@
 """How a learner's feature extractor is put together, once the shape of an example is known."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,14 +7,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from cl_core import units
 from cl_core._internal.errors import InputError
 from cl_core._internal.fast import winograd
 from cl_core.adapters import backbones
 from cl_core.adapters.pretrained import fitted, is_pretrained, scaled, usual_side
-from cl_core.data.scales import warn_of_scale
 from cl_core.method import Method
 from cl_core.models import ChannelsLast
 from cl_core.settings import NetworkSettings, Optimiser, Training
+from cl_core.units import Rescale
 
 PLAIN_STATISTICS: backbones.Statistics = ((0.5,), (0.25,))
 
@@ -47,27 +47,40 @@ class Recipe(NetworkSettings):
         """Whether the feature extractor never changes, when `method` learns with it."""
         return self.freeze or not method.trains
 
-    def check(self, shape: Sequence[int], is_bytes: bool, training: Training) -> None:
+    def check(self, shape: Sequence[int], training: Training) -> None:
         """Refuse the settings, those of `training` too, that cannot apply to such examples."""
         for name, value in [("image_size", self.image_size), (training.augment, training.augment)]:
             if isinstance(value, int | str) and len(shape) != 3:
                 raise InputError(f"{name} is for images, and these have shape {tuple(shape)}.")
         if self.mean and len(shape) != 3:
-            raise InputError("mean and std apply to uint8 images. Standardise vectors yourself.")
-        if is_bytes and any(len(v) not in (1, shape[0]) for v in (self.mean, self.std) if v):
+            raise InputError("mean and std are for images. Vectors are standardised without them.")
+        if any(len(v) not in (1, shape[0]) for v in (self.mean, self.std) if v):
             raise InputError(
                 f"mean and std need one value, or one for each of {shape[0]} channels."
             )
 
-    def warn(self, example: Tensor, method: Method) -> None:
-        """Point out the settings that waste examples like the `example`."""
-        if example.is_cpu and example.is_floating_point() and method.trains:
-            warn_of_scale("This batch", example.numpy(), is_sample=True)
-        if self.mean and example.is_floating_point():
-            warnings.warn("Floats are used as they are, without mean and std.", stacklevel=4)
+    @property
+    def is_given(self) -> bool:
+        """Whether the network is known to have learned already, and so to expect its own units."""
+        return is_pretrained(self.backbone) or (self.freeze and not self.is_ours)
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether the backbone is one of our own, which start at random."""
+        return isinstance(self.backbone, str) and self.backbone in backbones.BACKBONES
+
+    @property
+    def has_known_scale(self) -> bool:
+        """Whether the features are to be taken as they come, as those after our BatchNorm are."""
+        return not self.standardise or (self.is_ours and self.backbone not in ("mlp", "identity"))
 
     def build(
-        self, example: Tensor, method: Method, precision: str, usual: backbones.Statistics
+        self,
+        example: Tensor,
+        are_pixels: bool,
+        method: Method,
+        precision: str,
+        usual: backbones.Statistics,
     ) -> tuple[nn.Sequential, int, "Recipe"]:
         """The feature extractor for batches like `example`, on their device, and its width.
 
@@ -90,7 +103,12 @@ class Recipe(NetworkSettings):
             if self.adapts and backbones.has_channels_last(extractor, example):
                 vars(extractor[-1])["positions"] = (1, 2)
                 width = backbones.feature_width(extractor, example)
-        return extractor, width, replace(self, mean=mean, std=std, image_size=side, downloads=False)
+        if self.standardise:
+            vars(extractor[0])["takes_floats"] = are_pixels and example.is_floating_point()
+            if method.trains:  # what keeps exact statistics must not see its features move
+                self._add_rescaling(extractor, example, are_pixels, width)
+        again = replace(self, mean=mean, std=std, image_size=side, downloads=False)
+        return extractor.to(example.device), width, again
 
     def _body(self, example: Tensor, size: Any) -> nn.Module:
         """The backbone, made to take the `example` at a side of `size`, if there is one."""
@@ -103,3 +121,22 @@ class Recipe(NetworkSettings):
             return body
         is_square = not isinstance(size, int) and size[0] == size[1]
         return scaled(body, size[0] if is_square else size)
+
+    def _add_rescaling(
+        self, extractor: nn.Sequential, example: Tensor, are_pixels: bool, width: int
+    ) -> None:
+        """Standardise what the first layer that learns is given, unless those are pixels."""
+        body, shape = extractor[1], example.shape[1:]
+        learns = [parameter.requires_grad for parameter in body.parameters()]
+        if not any(learns) and not (self.is_ours and are_pixels):
+            extractor.append(Rescale.to_length([width], units.FOR_OUTPUT_LAYER, units.MOST_GAIN))
+        if are_pixels or not learns or backbones.own_statistics(body, shape[0]):
+            return
+        if self.backbone == "mlp":
+            extractor[1] = nn.Sequential(Rescale.to_length(shape, units.FOR_MLP, most=1), body)
+        elif self.is_ours or learns[0]:
+            kinds = {type(layer) for layer in body.modules()}
+            channels = 0 if len(shape) == 3 or nn.Conv1d in kinds else len(shape) - 1
+            shared = [size if axis == channels else 1 for axis, size in enumerate(shape)]
+            if not kinds & {nn.Embedding, nn.EmbeddingBag}:  # whose inputs are no quantities
+                extractor[1] = nn.Sequential(Rescale(shared), body)

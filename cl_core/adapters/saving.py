@@ -1,6 +1,7 @@
 """A learner in one file of tensors and plain values, which loads without running any code."""
 
 import pickle
+import sys
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -16,7 +17,7 @@ from cl_core.adapters.labels import DEFAULT_CLASSES
 from cl_core.models import CHUNK
 from cl_core.names import BUILT_IN, as_built_in, as_method, layers_of, method_name, wrapped
 
-FORMAT = 1
+FORMAT = 2
 _KIND = "cl-core learner"
 Loaded = TypeVar("Loaded", bound=Any)
 
@@ -29,6 +30,8 @@ def save(learner: Any, path: Path) -> None:
         "backbone": recipe.backbone,
         "freeze": recipe.freeze,
         "image_size": recipe.image_size,
+        "standardise": recipe.standardise,
+        "batch_size": learner.batch_size,
         "max_classes": labels.width,
         "classes": learner.classes if labels.fixed else None,
     }
@@ -83,9 +86,12 @@ def upgraded(contents: dict[str, Any]) -> dict[str, Any]:
     # Such a file does not say whether its limit was chosen, so the default counts as none.
     is_default = settings["classes"] is None and settings["max_classes"] == DEFAULT_CLASSES
     state = {"arrived": learner["state"]["memory"]["offered"], "tasks": []} | learner["state"]
-    learner = {"averages": {}, "headings": None, "adapts": False} | learner | {"state": state}
-    learner = {"follows_library": False} | learner
-    return {"grows": is_default} | contents | {"learner": learner}
+    is_bytes = learner["example"].dtype == torch.uint8
+    inputs = {"headings": None, "origin": None, "are_pixels": is_bytes}
+    learner = {"averages": {}, "adapts": False, "follows_library": False} | inputs | learner
+    learner["state"] = state
+    settings = {"standardise": False, "batch_size": sys.maxsize} | settings
+    return {"grows": is_default} | contents | {"settings": settings, "learner": learner}
 
 
 def read_tensors(path: Path) -> Any:

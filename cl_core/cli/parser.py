@@ -110,7 +110,9 @@ def _protocol_options(sub: argparse.ArgumentParser) -> None:
 
 
 def _flag(group: Any, name: str, kind: Any, about: str) -> None:
-    how: dict[str, Any] = {"action": "store_true"} if kind is bool else {"type": kind}
+    how: dict[str, Any] = (
+        {"action": argparse.BooleanOptionalAction} if kind is bool else {"type": kind}
+    )
     group.add_argument(f"--{name.replace('_', '-')}", **how, default=None, help=about)
 
 

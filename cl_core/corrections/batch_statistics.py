@@ -43,4 +43,4 @@ def step_on_batch_statistics(obc: OBC, state: State, classifier: Classifier) -> 
         buffers = {name: buffer.clone() for name, buffer in state.extractor.named_buffers()}
         with torch.no_grad():  # on copies of the running statistics, which so stay as they are
             features = functional_call(state.extractor, buffers, drawn.x)
-        smoothed_step(classifier, features, drawn.y, obc.smoothing, obc.rate(state))
+        smoothed_step(classifier, features, drawn.y, obc.smoothing, obc.rate(state, features))

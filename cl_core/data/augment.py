@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from cl_core._internal.errors import InputError
+
 Augment = str | Callable[[Tensor], Tensor]
 
 
@@ -90,3 +92,36 @@ def augmented(images: Tensor, augment: Augment) -> Tensor:
     if isinstance(augment, str):
         return AUGMENTATIONS[augment](images)
     return torch.stack([augment(image.clone()) for image in images])
+
+
+def white_after(
+    transform: Callable[[Tensor], Tensor], example: Tensor, standardise: Callable[[Tensor], Tensor]
+) -> int | None:
+    """1 or 255, if a user's `transform` turns pictures like `example` into floats with that white.
+
+    None if they stay bytes, or come out as `standardise` would have made them. Training would
+    otherwise see other units than prediction does, so anything else is refused. Flat greys tell,
+    since cropping and mirroring leave them alone, and the best draw counts, despite any jitter.
+    """
+    levels = torch.tensor([64.0, 192.0] * 8, device=example.device).view(-1, 1, 1, 1)
+    is_bytes, flat = example.dtype == torch.uint8, levels.expand(-1, *example.shape[1:])
+    try:
+        given = augmented(flat.byte() if is_bytes else flat / 255, transform)
+    except Exception as error:
+        raise InputError(
+            f"augment must take one image as a {example.dtype} tensor with its channels first, and "
+            f"return a tensor. Leave out ToTensor and whatever needs PIL. It failed with: {error}"
+        ) from error
+    if not given.is_floating_point() or given.ndim != 4:
+        return None
+    wanted: dict[int | None, Tensor] = {1: levels / 255}
+    if is_bytes:
+        wanted |= {255: levels, None: standardise(levels.byte())}
+    for white, greys in wanted.items():
+        errors = (given.flatten(2).median(2).values - greys.flatten(1)).abs().mean(1)
+        if errors.view(-1, 2).amin(0).max() < 0.2 * (greys[1] - greys[0]).mean():
+            return white
+    raise InputError(
+        "augment changes the scale of the pixels, and predictions would not get that change. "
+        "Leave Normalize out of it, and pass its values as mean and std."
+    )

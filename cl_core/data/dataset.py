@@ -48,6 +48,8 @@ class Dataset:
         ordered: Whether the order of the training rows is the stream's.
         grouped: Whether rows come in groups, so that a random split of them would leak.
         numbers: The number that the source gave each class, if it had numbers of its own.
+        is_named: Whether the source labelled its examples with the names in `classes`.
+        headings: The name of each feature, if the source was a table.
     """
 
     name: str
@@ -57,6 +59,8 @@ class Dataset:
     ordered: bool = False
     grouped: bool = False
     numbers: list[int] | None = None
+    is_named: bool = False
+    headings: list[str] | None = None
     _derived: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -86,6 +90,11 @@ class Dataset:
     def __repr__(self) -> str:
         sizes = f"{len(self.train.labels):,} training and {len(self.test.labels):,} test examples"
         return f"<Dataset {self.name}: {len(self.classes)} classes, {sizes}>"
+
+    @property
+    def labels(self) -> list[Any]:
+        """Each class's label as the source had it, by the class's number."""
+        return self.classes if self.is_named else self.numbers or list(range(len(self.classes)))
 
     @property
     def fingerprint(self) -> str:

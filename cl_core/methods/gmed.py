@@ -43,7 +43,8 @@ class GMED(ER):
         state.memory.x = torch.empty_like(state.memory.x, dtype=torch.float32)
 
     def step(self, state: State, new: Batch) -> None:
-        super().step(state, replace(new, x=state.standardise(new.x)))
+        is_bytes = new.x.dtype == torch.uint8
+        super().step(state, replace(new, x=state.standardise(new.x)) if is_bytes else new)
 
     def retrieve(self, state: State, new: Batch) -> Batch:
         slots = state.memory.draw(state.training.replay_size, state.rng)

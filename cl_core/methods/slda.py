@@ -25,8 +25,9 @@ class SLDA(Method):
     Every class has the same prior, however few its examples. The network is never trained.
 
     Args:
-        shrinkage: How far the covariance is drawn towards a multiple of the identity. By default
-            it follows the number of examples, by the rule of Chen et al. (2010).
+        shrinkage: How far the covariance is drawn towards a multiple of the identity, where a table
+            has each column in a unit of its own. By default it follows the number of examples, by
+            the rule of Chen et al. (2010).
 
     Example:
         >>> learner = Learner("slda", backbone="identity")
@@ -50,11 +51,16 @@ class SLDA(Method):
         # On the CPU, since not every device has float64.
         for name, shape in zip(STATISTICS, [[classes], [classes, width], [width] * 2], strict=True):
             state.private.register_buffer(name, torch.zeros(shape, dtype=torch.float64))
+        if state.has_mixed_units:  # each column's highest value, and minus its lowest
+            state.private.register_buffer("extremes", torch.full((2, width), -torch.inf).double())
 
     def step(self, state: State, new: Batch) -> None:
         """Merge the `new` batch's statistics into `state`'s, as Chan et al. (1979) do."""
         counts, means, _ = map(state.private.get_buffer, STATISTICS)
         features = embed(state.extractor, state.augment(new).x).cpu().double()
+        if state.has_mixed_units:
+            extremes = state.private.get_buffer("extremes")
+            extremes.clamp_(min=torch.stack([features.amax(0), -features.amin(0)]))
         classes, members, arrived = new.y.cpu().unique(return_inverse=True, return_counts=True)
         centres = torch.zeros_like(means[classes]).index_add_(0, members, features)
         centres /= arrived[:, None]
@@ -87,11 +93,24 @@ class SLDA(Method):
         centre = counts @ means / total  # or features far from zero would drown in float32
         means = (means - centre) * known[:, None]
         covariance, freedom = scatter / total, total - int(known.sum())
-        shrinkage = oracle(covariance, freedom) if self.shrinkage is None else self.shrinkage
+        scales, scaled = torch.ones(width).double(), covariance
+        if state.has_mixed_units:
+            deviations = (covariance.diag() + counts @ means.square() / total).sqrt()
+            scales = column_scales(state.private.get_buffer("extremes").sum(0), deviations)
+            scaled = covariance / scales / scales[:, None]
+        shrinkage = oracle(scaled, freedom) if self.shrinkage is None else self.shrinkage
         # The last term decides while each class has one example, and gives the nearest mean.
-        ridge = (shrinkage * covariance.trace() + 1e-9 * means.square().sum(1).max()) / width
-        shrunk = (1 - shrinkage) * covariance + (ridge + 1e-30) * torch.eye(width).double()
+        ridge = (shrinkage * scaled.trace() + 1e-9 * (means / scales).square().sum(1).max()) / width
+        shrunk = (1 - shrinkage) * covariance + ((ridge + 1e-30) * scales.square()).diag()
         return counts, centre, means, shrunk
+
+
+def column_scales(ranges: Tensor, deviations: Tensor) -> Tensor:
+    """The unit of each column of a table, for shrinking: its range, unless outliers stretch that.
+
+    By its deviation, a column that seldom varies, such as a corner's pixel, would weigh too much.
+    """
+    return ranges.minimum(12 * deviations).where(ranges > 0, 1)
 
 
 def oracle(covariance: Tensor, freedom: float) -> float:

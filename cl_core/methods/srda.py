@@ -44,13 +44,16 @@ class SRDA(SLDA):
         super().__post_init__()
         number("SRDA's own", self.own, below=1)
 
+    def room(self, features: int, least: int) -> int:
+        if (room := MAX_BYTES // (4 * features**2)) < least:
+            raise InputError(
+                f"SRDA would need over {MAX_BYTES >> 30} GB for {least:,} classes of {features:,} "
+                "features. Use slda."
+            )
+        return room
+
     def setup(self, state: State) -> None:
         classes, width = state.classifier.weight.shape
-        if 4 * classes * width**2 > MAX_BYTES:
-            raise InputError(
-                f"SRDA would need over {MAX_BYTES >> 30} GB for {classes:,} classes of {width:,} "
-                "features. Use slda, or lower max_classes."
-            )
         super().setup(state)
         state.private.register_buffer("scatters", torch.zeros(classes, width, width))
 

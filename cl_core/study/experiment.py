@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
+import torch
 
 from cl_core._internal.errors import InputError, one_of
 from cl_core.adapters.backbones import check_backbone, unwrapped
@@ -24,7 +25,9 @@ from cl_core.streams import deal_classes
 from cl_core.streams.orders import ORDERS, Order, SiBlurry
 from cl_core.study import keys
 from cl_core.study.codehash import blind_spots
+from cl_core.study.mended import mended_faults
 from cl_core.study.protocol import NAMED, PROTOCOL, defaults_for
+from cl_core.study.weights import weights_of
 
 MAX_MEMORY = 10_000_000
 
@@ -197,9 +200,9 @@ class Experiment(NetworkSettings, StepSettings, StreamSettings):
         config["each_task"] = self.each_task and not getattr(method, "online", True)
         if isinstance(self.dataset, Dataset):
             config |= {"data": keys.identity_of(self.dataset), "ordered": self.keeps_order}
-        if weights := keys.weights_of(settings["backbone"]):
+        if weights := weights_of(settings["backbone"]):
             config["weights"] = weights
-        if mended := keys.mended_faults(self.training(), self.recipe(), self.size[2]):
+        if mended := self._mended(method):
             config["mended"] = mended
         return config
 
@@ -218,14 +221,17 @@ class Experiment(NetworkSettings, StepSettings, StreamSettings):
         """The same for experiments that differ in their correction alone."""
         config = self.config()
         parts = config["parts"][:-1] if isinstance(self.method, Correction) else config["parts"]
-        return keys.key_of(config | {"parts": parts, "each_task": False})
+        mended = [*self._mended(self.base_method), self.standardise]
+        return keys.key_of(config | {"parts": parts, "each_task": False, "mended": mended})
+
+    def _mended(self, method: Method | Correction) -> list[str]:
+        is_bytes = isinstance(self.dataset, str) or self.dataset.train.images.dtype == np.uint8
+        example = torch.empty(1, *self.size[2], dtype=torch.uint8 if is_bytes else None)
+        return mended_faults(method, self.recipe(), self.training(), example)
 
     def _check_learner(self) -> None:
         training = self.training()
-        is_bytes = isinstance(self.dataset, str) or self.dataset.train.images.dtype == np.uint8
-        self.recipe().check(self.size[2], is_bytes, training)
-        if self.mean and not is_bytes:
-            raise InputError("mean and std apply to uint8 images. Standardise floats yourself.")
+        self.recipe().check(self.size[2], training)
         as_method(self.method).check(training)
         if training.memory > MAX_MEMORY:
             raise InputError(f"The limit on memory is {MAX_MEMORY:,}, not {training.memory:,}.")

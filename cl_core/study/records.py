@@ -185,6 +185,7 @@ class Result:
         identity = {"data": self.record["data"]["fingerprint"], "code": _digest(parts)}
         old, new = ({name: getattr(self, name) for name in part} for part in _COLUMNS)
         later = {name: config.pop(name) for name in ("each_task", "image_size", "precision")}
+        later["standardise"] = config.pop("standardise", True)
         row = first | old | config | identity | {"key": self.key} | new | later
         return row | {name: value for name, value in options.items() if name not in row}
 

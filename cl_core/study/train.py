@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cl_core import units
 from cl_core._internal.seeding import seed_libraries
 from cl_core.names import as_method
 from cl_core.study import features
@@ -77,10 +78,12 @@ class Trajectory:
     def _prepare(self, cache: Path | None, attempt: str) -> None:
         """Convert the dataset, once, and build the learner for it."""
         learner, feed, data = self.learner, self.feed, self.feed.data
-        train, test = (learner.inputs.whole(split.images) for split in (data.train, data.test))
+        train, test = learner.inputs.dataset(data.train.images, data.test.images)
         example = train[:1].to(learner.device)
-        learner.prepare(example, data.statistics)
-        if cache and features.is_fixed(extractor := learner.state.extractor, example):
+        is_float_image = learner.inputs.are_pixels and train.is_floating_point()
+        learner.prepare(example, units.statistics(train) if is_float_image else data.statistics)
+        extractor = learner.state.extractor[:3]  # without the stage that rescales its features
+        if cache and features.is_fixed(extractor, example):
             learner.prepare(example, on_features=True)
             needed = np.concatenate([feed.stream.past(feed.steps), feed.held])
             train, test = features.of_dataset(

@@ -17,7 +17,7 @@ from cl_core.study.store import Store
 if TYPE_CHECKING:
     import pandas as pd
 
-_OF_THE_ROW = ("seed", "method", "parts", "options", "each_task")
+_OF_THE_ROW = ("seed", "method", "parts", "options", "each_task", "mended")
 
 
 class Grid(list[Experiment]):

@@ -12,7 +12,7 @@ from torch.nn.utils import prune
 
 from cl_core import Experiment, InputError, Learner, data, run, sweep
 from cl_core.data import Framing
-from cl_core.study import keys
+from cl_core.study import weights
 from cl_core.study.store import Store
 from cl_core.study.sweep.run import plan
 from helpers import write_photos
@@ -28,7 +28,7 @@ def timm(monkeypatch):
     create = timm.create_model
     monkeypatch.setattr(timm, "create_model", lambda n, **k: create(n, **k | {"pretrained": False}))
     yield timm
-    keys.weights_digest.cache_clear()
+    weights.weights_digest.cache_clear()
 
 
 def shown(backbone):

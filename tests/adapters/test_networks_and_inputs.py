@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch import nn
 
-from cl_core import InputError, Learner, data, metrics, run
+from cl_core import InputError, Learner, metrics, run
 from cl_core.adapters import labels
 from cl_core.data import Dataset, Split
 from helpers import EVERY_METHOD, TOY, batches, experiment, measured, small_network, teach
@@ -70,15 +70,6 @@ def test_a_dataframes_columns_go_by_name_also_after_loading():
     assert learner.predict(table[["c", "a", "b"]]) == list("ABC")
     with pytest.raises(InputError, match="had the columns"):
         learner.predict(table.rename(columns={"c": "d"}))
-
-
-def test_floats_on_another_scale_are_pointed_out():
-    with pytest.warns(UserWarning, match="pass them as they were observed"):
-        teach(Learner("er", small_network)).predict(IMAGES / 255)
-    with pytest.warns(UserWarning, match="Standardise"):
-        Learner("er", "mlp").observe(IMAGES[:2].flatten(1).float(), [0, 1])
-    with pytest.warns(UserWarning, match="Standardise"):
-        data.read((0.05 + np.random.default_rng(0).normal(size=(20, 8)) / 100, np.arange(20) % 2))
 
 
 @pytest.mark.parametrize("name", ["er+aobc", "er+even", "er+ema", "er+bc", "er+ncm"])

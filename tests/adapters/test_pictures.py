@@ -191,7 +191,9 @@ def test_only_what_was_left_unsaid_gets_a_pretrained_networks_defaults(timm, hom
 
 
 def test_fine_tuning_moves_the_network_slowly_and_the_output_layer_fast():
-    learner = Learner("er", nn.Linear(4, 4), optimiser="fine-tune", lr=1e-5, classes=[0, 1])
+    learner = Learner(
+        "er", nn.Linear(4, 4), optimiser="fine-tune", lr=1e-5, classes=[0, 1], standardise=False
+    )
     learner.prepare(torch.eye(4))
     before = [p.detach().clone() for p in learner.state.network.parameters()]
     learner.observe(torch.eye(4), [0, 1, 1, 1])

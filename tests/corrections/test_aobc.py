@@ -56,7 +56,7 @@ def test_the_vote_worked_example():
 
 
 def test_the_centre_is_the_mean_of_the_memory():
-    learner = Learner("er+aobc", nn.Identity(), memory=4, classes=[0, 1])
+    learner = Learner("er+aobc", nn.Identity(), memory=4, classes=[0, 1], standardise=False)
     learner.observe(torch.tensor([[1.0, 0], [3, 8]]), [0, 1])
     learner.observe(torch.tensor([[9.0, 0], [3, 0]]), [0, 1])
     centre = learner.state_dict()["classifiers"][0]["centre"]

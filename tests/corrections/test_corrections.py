@@ -25,7 +25,9 @@ def test_obc_worked_gradient():
     ("settings", "rate"), [({"lr": 0.03}, 0.03), ({"optimiser": "adam", "lr": 0.001}, 0.1)]
 )
 def test_obc_takes_one_step_at_the_right_rate(settings, rate):
-    learner = Learner(OBC(ER()), torch.nn.Identity(), classes=[0, 1], updates=3, **settings)
+    learner = Learner(
+        OBC(ER()), torch.nn.Identity(), classes=[0, 1], updates=3, **settings, standardise=False
+    )
     learner.observe(torch.zeros(2, 1), [0, 0])
     before = learner.output_layer().bias.detach().clone()
     learner.observe(torch.zeros(2, 1), [0, 0])
@@ -50,7 +52,7 @@ def test_bc_reaches_the_optimum_that_scipy_finds():
 
 
 def test_ncm_worked_example():
-    learner = Learner(NCM(ER()), torch.nn.Identity(), classes=[0, 1, 2])
+    learner = Learner(NCM(ER()), torch.nn.Identity(), classes=[0, 1, 2], standardise=False)
     learner.observe(torch.tensor([[10.0, 0], [0, 1], [9, 0]]), [0, 0, 1])
     query = torch.tensor([[3.0, 1]])
     cosines = learner.output_layer()(query / query.norm())[0]
@@ -82,7 +84,7 @@ def test_obc_removes_the_bias():
 
 def test_the_probe_is_bc_with_a_memory_that_holds_everything(home):
     """A frozen network has the same features whatever is replayed."""
-    frozen = {"backbone": small_network, "freeze": True, "classes": range(4)}
+    frozen = {"backbone": small_network, "freeze": True, "classes": range(4), "standardise": False}
     teach(Learner("er+probe", memory=5, **frozen), batches()[:9]).save(home / "half.pt")
     probe = teach(Learner.load(home / "half.pt", backbone=small_network), batches()[9:])
     whole, small = (teach(Learner("er+bc", memory=size, **frozen)) for size in (10_000, 5))

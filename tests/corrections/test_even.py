@@ -46,7 +46,10 @@ def test_without_the_vote_the_directions_are_fishers():
 
 
 def test_within_its_window_a_mean_is_exact():
-    learner, points = Learner(Even(ER(), batch_size=1), nn.Identity(), memory=1), clusters(2)
+    learner, points = (
+        Learner(Even(ER(), batch_size=1), nn.Identity(), memory=1, standardise=False),
+        clusters(2),
+    )
     learner.observe(points[0, :10], [0] * 10)
     drawn = learner.state.memory.x[:1]
     mean = learner.state_dict()["classifiers"][0]["means"][0]
@@ -101,7 +104,9 @@ def test_they_only_read_and_score_the_same_alone_as_in_a_group():
 
 
 def test_ema_predicts_with_the_averaged_network_and_needs_no_memory():
-    learner = Learner(EMA(ER(), decay=0.5), nn.Identity(), memory=0, classes=range(2))
+    learner = Learner(
+        EMA(ER(), decay=0.5), nn.Identity(), memory=0, classes=range(2), standardise=False
+    )
     points, average = clusters(2), None
     for step in range(1, 21):
         learner.observe(points[:, step], [0, 1])

@@ -99,19 +99,15 @@ def test_gmed_edit(copies, edited):
 
 
 def test_gmed_edits_pixels_on_the_scale_of_0_to_1():
-    """Bytes that the learner standardises, against floats that the network standardises."""
+    """Bytes, which it stores standardised, against floats, which it stores as they are."""
 
-    class Scale(torch.nn.Module):
-        def forward(self, x):
-            return (x - 0.5) / 0.25
-
-    def backbone(*first):
-        return lambda: torch.nn.Sequential(*first, torch.nn.Flatten(), torch.nn.Linear(64, 8))
+    def backbone():
+        return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(64, 8))
 
     stream = batches(4)
-    as_bytes = teach(Learner(GMED(stride=0.1), backbone(), memory=40), stream)
+    as_bytes = teach(Learner(GMED(stride=0.1), backbone, memory=40), stream)
     floats = [(x / 255, y) for x, y in stream]
-    as_floats = teach(Learner(GMED(stride=0.1), backbone(Scale()), memory=40), floats)
+    as_floats = teach(Learner(GMED(stride=0.1), backbone, memory=40), floats)
     torch.testing.assert_close(as_bytes.state.memory.x * 0.25 + 0.5, as_floats.state.memory.x)
     assert not torch.allclose(as_floats.state.memory.x[:10], floats[0][0], atol=1e-4)
 

@@ -31,7 +31,9 @@ def test_only_the_renewing_memory_of_gdumb_holds_late_examples(method, renews):
 
 def test_obc_batch_steps_on_features_that_are_normalised_by_the_draw():
     x, y = 3 + torch.randn(10, 4, generator=torch.Generator().manual_seed(0)), torch.arange(10) % 2
-    learner = Learner("er+obc-batch", nn.BatchNorm1d(4, affine=False), classes=[0, 1])
+    learner = Learner(
+        "er+obc-batch", nn.BatchNorm1d(4, affine=False), classes=[0, 1], standardise=False
+    )
     learner.prepare(x)
     before = copy.deepcopy(learner.output_layer())
     learner.observe(x, y)  # the draw is then the whole memory, which is this batch

@@ -42,7 +42,7 @@ def test_one_example_of_each_class_gives_the_nearest_one(scale):
     known, asked = (scale * rng.normal(size=(count, 20)) for count in (6, 50))
     learner = Learner("slda", "identity")
     learner.observe(known, range(6))
-    nearest = np.linalg.norm(asked[:, None] - known, axis=2).argmin(1)
+    nearest = np.linalg.norm((asked[:, None] - known) / np.ptp(known, axis=0), axis=2).argmin(1)
     assert learner.predict(asked) == nearest.tolist()
 
 
@@ -105,4 +105,4 @@ def test_srda_grows_is_saved_and_is_exported_without_our_classes():
     assert learner.export()(torch.tensor(x)).argmax(1).tolist() == list(range(120))
     assert b"Distances" not in pickle.dumps(learner.export())
     with pytest.raises(InputError, match="Use slda"):
-        Learner("srda", "identity").observe(np.ones((1, 4000), "f4"), [0])
+        Learner("srda", "identity").observe(np.ones((40, 4000), "f4"), range(40))

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import Future
 from contextlib import suppress
@@ -13,6 +14,7 @@ import pytest
 import torch
 
 from cl_core import BC, OBC, DivergedError, Learner, StudyError, SweepError, run, sweep
+from cl_core._internal import seeding
 from cl_core.methods import ER
 from cl_core.study.store import Store
 from cl_core.study.sweep import local
@@ -138,7 +140,9 @@ def fail():
 @pytest.mark.parametrize(
     "how", [fail, lambda: signal.raise_signal(signal.SIGINT)], ids=["raise", "ctrl-c"]
 )
-def test_stopped_at_any_line_a_learner_is_whole_or_refuses(how, home):
+def test_stopped_at_any_line_a_learner_is_whole_or_refuses(how, home, monkeypatch):
+    monkeypatch.setattr(seeding, "_TURN", threading.RLock())  # a stop may skip its release
+
     def made():
         return teach(Learner("cbrs+aobc", torch.nn.Flatten(), memory=2), [(x[:2], [0, 0])])
 
@@ -167,7 +171,10 @@ def test_stopped_at_any_line_a_learner_is_whole_or_refuses(how, home):
 
 
 def test_a_learner_that_can_no_longer_predict_never_replaces_a_good_file():
-    learner, x = Learner("er+obc", "mlp"), torch.randn(10, 4, generator=torch.Generator())
+    learner, x = (
+        Learner("er+obc", "mlp", standardise=False),
+        torch.randn(10, 4, generator=torch.Generator()),
+    )
     learner.observe(x, [0, 1] * 5)
     learner.save("learner.pt")
     learner.observe(x.index_fill(0, torch.tensor(0), 1e30), [0, 1] * 5)

@@ -14,7 +14,7 @@ import torch
 from cl_core import Experiment, data, run, sweep
 from cl_core.data import Dataset, Split, cache
 from cl_core.methods import ER
-from cl_core.study import keys
+from cl_core.study import weights
 from cl_core.study.store import Store
 from cl_course.grid import Runs
 from cl_course.paper_tables import paper_table
@@ -164,9 +164,9 @@ def test_pretrained_weights_are_part_of_the_key(monkeypatch):
         network = torch.nn.Linear(1, 1).requires_grad_(False)
         network.weight.fill_(value)
         monkeypatch.setattr(timm, "create_model", lambda *_, made=network, **__: made)
-        keys.weights_digest.cache_clear()
+        weights.weights_digest.cache_clear()
         found.append(Experiment(backbone="timm/anything").key())
-    keys.weights_digest.cache_clear()
+    weights.weights_digest.cache_clear()
     assert found[0] != found[1]
 
 

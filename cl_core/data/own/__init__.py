@@ -13,7 +13,6 @@ from cl_core.data.dataset import Dataset
 from cl_core.data.own import arrays, folders, images, items
 from cl_core.data.own.examples import Examples, Reading, assemble, check_classes, summary
 from cl_core.data.own.framing import Framing, as_framing
-from cl_core.data.scales import warn_of_scale
 
 # A grid of experiments names one source many times, and should hold its pixels once.
 _in_use: WeakValueDictionary[object, Dataset] = WeakValueDictionary()
@@ -71,7 +70,12 @@ def read(
     key: object
     if isinstance(found, Examples):
         data = assemble(name, found, how)
-        key = options, data.fingerprint, data.train.images.shape, str([data.classes, data.numbers])
+        key = (
+            options,
+            data.fingerprint,
+            data.train.images.shape,
+            str([data.labels, data.classes, data.headings]),
+        )
         return _shared(key) or _announce(key, data, found, how)
     check_classes(name, [entry.label for entry in found], [entry.is_test for entry in found])
     images.check_total(len(found), 3 * size.size**2)
@@ -117,8 +121,6 @@ def _shared(key: object) -> Dataset | None:
 
 def _announce(key: object, data: Dataset, found: Examples, how: Reading) -> Dataset:
     tell(summary(data, any(found.is_test), how.notes))
-    if data.train.images.dtype != "uint8":
-        warn_of_scale(data.name, data.train.images)
     if _sharing.get():
         _in_use[key], _as_read[data] = data, data.derived()["checksum"]
     return data

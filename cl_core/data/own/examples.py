@@ -43,6 +43,7 @@ class Examples:
     is_test: Sequence[bool | None]  #: None throughout where the source has no split of its own
     groups: Sequence[str | None] = ()
     numbers: dict[str, int] | None = None  #: each label's number in the source, if it had one
+    headings: list[str] | None = None
 
 
 def clean(text: str) -> str:
@@ -70,7 +71,7 @@ def label_text(value: object) -> str:
 
 def numbers_in(labels: list[str]) -> dict[str, int] | None:
     """The labels as numbers, if that is what they all are."""
-    are_numbers = all(label.isdecimal() and str(int(label)) == label for label in set(labels))
+    are_numbers = all(re.fullmatch(r"0|-?[1-9][0-9]*", label) for label in set(labels))
     return {label: int(label) for label in set(labels)} if are_numbers else None
 
 
@@ -136,7 +137,17 @@ def assemble(name: str, found: Examples, how: Reading) -> Dataset:
     parts = slice(len(train)), slice(len(train), None)
     first, second = (Split(found.images[part], labels[order][part]) for part in parts)
     numbers = [found.numbers[label] for label in classes] if found.numbers else None
-    data = Dataset(name, classes, first, second, bool(how.keep_order), grouped, numbers)
+    data = Dataset(
+        name,
+        classes,
+        first,
+        second,
+        bool(how.keep_order),
+        grouped,
+        numbers,
+        not numbers,
+        found.headings,
+    )
     trained, tested = ([digests[row] for row in rows.tolist()] for rows in (train, test))
     data.derived()["fingerprint"] = fingerprint(trained, tested)
     pixels = [{digest[4:] for digest in part} for part in (trained, tested)]

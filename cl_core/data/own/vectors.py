@@ -45,7 +45,9 @@ def from_numbers(table: Table, how: Reading) -> Examples:
     kept = own_split(table.splits() or ["train"] * len(labels), how.notes)
     labels, groups = ([cells[row] for row in kept] if cells else [] for cells in (labels, groups))
     x = as_examples(x[list(kept)], table.where)
-    return Examples(x, labels, list(kept.values()), groups, numbers_in(labels))
+    return Examples(
+        x, labels, list(kept.values()), groups, numbers_in(labels), [header[i] for i in used]
+    )
 
 
 def _grouped(signs: str) -> str:

@@ -27,7 +27,7 @@ from cl_core.study.records import Record, format_of, sealed
 from cl_core.study.store import Store
 from cl_core.study.train import Trajectory
 
-# torch's random state belongs to the whole process, so an executor's threads must take turns.
+# What `numerics` sets belongs to the whole process, so an executor's threads must take turns.
 _ONE_AT_A_TIME = threading.RLock()
 _EXHAUSTED = (MemoryError, torch.OutOfMemoryError)  # which is the worker's failure, whoever asked
 #: What a worker answers instead of training something other than what the key stands for.
@@ -102,7 +102,7 @@ class Job:
         checkpoint = self.file(f"checkpoint-{self.attempt}" if self.force else "checkpoint")
         features = checkpoint.parent / "features"
         checkpoint.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.file("lock")), _ONE_AT_A_TIME, numerics(self.threads), unedited():
+        with FileLock(self.file("lock")), numerics(self.threads), unedited():
             if self.force:
                 self.file("checkpoint").unlink(missing_ok=True)
             # Another sweep may have finished these runs while we waited for the lock.
@@ -192,10 +192,11 @@ def cause_of(error: BaseException) -> str:
 def numerics(threads: int) -> Iterator[None]:
     """Fix all that a result depends on beside its settings, and put it back afterwards."""
     keep_freed_memory()
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    try:
-        with exact_arithmetic(), libraries_restored(), torch.autocast("cpu", enabled=False):
-            yield
-    finally:
-        torch.set_num_threads(before)
+    with _ONE_AT_A_TIME:
+        before = torch.get_num_threads()
+        torch.set_num_threads(threads)
+        try:
+            with exact_arithmetic(), libraries_restored(), torch.autocast("cpu", enabled=False):
+                yield
+        finally:
+            torch.set_num_threads(before)

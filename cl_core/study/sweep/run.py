@@ -71,7 +71,8 @@ def run(
 def train(experiment: Experiment, *, device: str = "cpu", threads: int = 1) -> Learner:
     """The trained `Learner` of the very run that `run(experiment)` scores.
 
-    Records hold no weights, so this always trains. Its labels are the dataset's class numbers.
+    Records hold no weights, so this always trains. It answers with the labels that your data
+    had, and with class numbers for a built-in dataset.
     It takes images, so a frozen network's cached features are not used, and the last bits of its
     weights may differ from those of the recorded run.
 
@@ -88,8 +89,10 @@ def train(experiment: Experiment, *, device: str = "cpu", threads: int = 1) -> L
     with numerics(whole("threads", threads, least=1)), Progress(str(experiment), 1) as progress:
         trajectory = Trajectory({"": experiment}, device, measured=False)
         trajectory.run(progress.update)
-    trajectory.learner.labels.remember(trajectory.feed.labels)
-    return trajectory.learner
+    learner, data = trajectory.learner, trajectory.feed.data
+    learner.labels.load_state_dict({"classes": data.labels, "container": "array"})
+    learner.inputs.headings = data.headings
+    return learner
 
 
 def sweep(
