@@ -15,7 +15,7 @@ from cl_core.data import Dataset, Split
 from cl_core.methods import ER, MIR
 from cl_core.settings import Training
 from cl_core.study.records import Result
-from cl_course.reproduction.verdicts import follows_protocol
+from cl_course.reproduction.evidence import follows_protocol
 from helpers import TOY, batches, experiment, measured, small_network, teach, toy
 
 SHARED = {

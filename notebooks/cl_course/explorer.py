@@ -19,7 +19,7 @@ from cl_core.study.protocol import PROTOCOL
 from cl_core.study.records import Result
 from cl_core.study.store import evidence_store
 from cl_course.presenter import png
-from cl_course.reproduction.verdicts import Evidence
+from cl_course.reproduction.evidence import Evidence
 from cl_course.shares import POOLED_PROBES, bars_along, shares_along
 
 POSITIONS = 50  #: of the slider

@@ -11,8 +11,9 @@ _OTHERS = {
     "comparison.md": "Our results beside the published ones, with the verdict on each claim.",
     "comparison.png": "Our mean less the published one in each cell, against the margin.",
     "comparison.csv": "Every published cell, with our value and its verdict.",
+    "effects.csv": "Every gain that the papers report, beside ours.",
+    "claims.md": "The verdict on each of the papers' claims.",
     "17/findings.md": "The findings that the README repeats.",
-    "17/suspicions.md": "The two tests on later seeds that the README repeats.",
 }
 
 

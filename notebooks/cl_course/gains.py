@@ -22,6 +22,9 @@ def gains(caption: str, runs: Runs, method: str, baselines: Sequence[str]) -> Ta
             rows.append([*names, *(gain.text(signed=True) for gain in found), str(found[0].n)])
             for metric, gain in zip(metrics, found, strict=True):
                 data.append(vars(setting) | {"over": baseline, "metric": metric} | vars(gain))
-    headings = ["Setting", "Over", *(f"Δ {HEADINGS[metric]}" for metric in metrics), "pairs"]
-    note = "Differences are paired by seed, with 95% t intervals; one pair has no interval."
+    headings = ["Setting", "Over", *(f"Δ {HEADINGS[metric]}" for metric in metrics), "n"]
+    note = (
+        "Differences have 95% t intervals, and are paired where the runs share a network. n counts "
+        "those pairs, or else the runs of the method that has fewer; one has no interval."
+    )
     return Table(caption, [("", h) for h in headings], rows, pd.DataFrame(data), 2, note)

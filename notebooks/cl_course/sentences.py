@@ -17,7 +17,7 @@ def means(runs: Runs, method: str, metric: str) -> dict[str, Estimate]:
 
 
 def differences(runs: Runs, method: str, baseline: str, metric: str) -> dict[str, Estimate]:
-    """The `method`'s `metric` less the `baseline`'s, paired by seed, wherever both have `runs`."""
+    """The `method`'s `metric` less the `baseline`'s, wherever both have `runs`."""
     found = (paired_gain(runs[s, method], runs[s, baseline], metric) for s in runs.settings)
     return {name: e for name, e in zip(_names(runs), found, strict=True) if e.n}
 
@@ -39,7 +39,7 @@ def beyond_chance(found: Found, word: str = "on") -> str:
 
 
 def effect(runs: Runs, method: str, baseline: str, *metrics: str) -> str:
-    """How the `method` differs from the `baseline` in each setting of `runs`, paired by seed."""
+    """How the `method` differs from the `baseline` in each setting of `runs`."""
     by_metric = {metric: differences(runs, method, baseline, metric) for metric in metrics}
     ours, theirs, sentences = method_label(method), method_label(baseline), []
     for name in _names(runs):
@@ -47,7 +47,7 @@ def effect(runs: Runs, method: str, baseline: str, *metrics: str) -> str:
             where = f"On {name}, " if len(runs.settings) > 1 else ""
             changes = on_each(found, signed=True, word="in")
             sentences.append(f"{where}{ours} differs from {theirs} by {changes}. {_reading(found)}")
-    return " ".join(sentences) or f"{ours} has not been run on the same seeds as {theirs}."
+    return " ".join(sentences) or f"{ours} and {theirs} have not both been run."
 
 
 def _reading(by_metric: Found) -> str:

@@ -17,10 +17,9 @@ from cl_course.exercises import check, yours_or_ours
 from cl_course.explorer import explore
 from cl_course.gains import gains
 from cl_course.grid import Grid
-from cl_course.inference import TOLERANCE, Difference, equivalence, paired, paired_gain
+from cl_course.inference import paired_gain
 from cl_course.paper_tables import paper_table
 from cl_course.presenter import Presenter
-from cl_course.reproduction import claims, gaps, verdicts
 from cl_course.reproduction.published import printed, published
 from cl_course.sentences import beyond_chance, differences, effect, means, on_each
 from cl_course.study import Study
@@ -34,30 +33,24 @@ __all__ = [
     "PALETTE",
     "PAPER_SEEDS",
     "REPAIRED",
-    "TOLERANCE",
-    "Difference",
     "Estimate",
     "Grid",
     "Presenter",
     "Study",
     "beyond_chance",
     "check",
-    "claims",
     "dataset_label",
     "diagrams",
     "differences",
     "effect",
-    "equivalence",
     "evidence_store",
     "explore",
     "gains",
-    "gaps",
     "listed",
     "look",
     "means",
     "method_label",
     "on_each",
-    "paired",
     "paired_gain",
     "paper_table",
     "plots",
@@ -67,6 +60,5 @@ __all__ = [
     "shifting_predictions",
     "shipped",
     "to_frame",
-    "verdicts",
     "yours_or_ours",
 ]

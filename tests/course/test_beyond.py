@@ -2,14 +2,12 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from scipy import stats
 
 from cl_core.names import METHODS, WRAPPERS
 from cl_core.report import plots
 from cl_core.report.settings import Setting
 from cl_core.study.store import Store
 from cl_course.grid import Runs
-from cl_course.inference import paired_gain
 from cl_course.paper_tables import paper_table
 from cl_course.reproduction.published import published
 from cl_course.study import Study
@@ -22,19 +20,6 @@ beyond = functions_of("15")
 
 def scored(**by_seed):
     return [SimpleNamespace(config={"seed": int(s[1:])}, accuracy=v) for s, v in by_seed.items()]
-
-
-def test_gains_are_paired_by_seed():
-    ours, theirs = scored(s2=60, s0=55, s1=58, s7=99), scored(s0=50, s1=57, s2=52, s3=0)
-    gain = paired_gain(ours, theirs, "accuracy")
-    interval = stats.ttest_rel([55, 58, 60], [50, 57, 52]).confidence_interval()
-    assert (gain.mean - gain.ci95, gain.mean + gain.ci95) == pytest.approx(interval)
-    assert gain.n == 3
-
-
-def test_a_record_that_lacks_the_measure_makes_no_pair():
-    gain = paired_gain(scored(s0=55, s3=60), scored(s0=None, s3=58), "accuracy")
-    assert (gain.mean, gain.n) == (2, 1)
 
 
 def test_the_best_published_values():

@@ -6,7 +6,7 @@ from cl_core import Experiment, run
 from cl_core.study.store import evidence_store
 from cl_core.study.sweep.run import plan
 from cl_course.paper_tables import paper_table
-from cl_course.reproduction.verdicts import Evidence
+from cl_course.reproduction.evidence import Evidence
 from cl_course.study import Study
 from helpers import experiment
 

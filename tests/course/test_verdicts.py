@@ -1,6 +1,7 @@
-"""The verdicts on a cell and on a claim, against scipy, worked examples and simulation."""
+"""The verdicts on claims, tables and cells, against scipy, worked examples and simulation."""
 
-from types import SimpleNamespace
+from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -9,9 +10,30 @@ from hypothesis import strategies as st
 from pytest import approx
 from scipy import stats
 
+from cl_core import Experiment, Result, run
 from cl_core.report.estimates import Estimate
-from cl_course.inference import Difference, equivalence, margin_for
-from cl_course.reproduction import claims
+from cl_core.study.store import Store
+from cl_course.grid import Runs
+from cl_course.inference import (
+    Difference,
+    cell_gap,
+    contrast,
+    equivalence,
+    judge_claim,
+    margin_for,
+    mean_gap,
+    paired_gain,
+    share_variance,
+)
+from cl_course.paper_tables import paper_table
+from cl_course.reproduction import claims, simulation, tables
+from cl_course.reproduction.effects import effects
+from cl_course.reproduction.evidence import Evidence
+from cl_course.reproduction.readings import weighted_accuracy
+from cl_course.reproduction.simulation import WORLDS, false_verdicts
+from cl_course.reproduction.verdicts import Verdicts, judge_tables
+from cl_course.samples import Network, Sample, Variance
+from helpers import ROOT
 
 
 def difference(ours, theirs):
@@ -87,52 +109,187 @@ def test_noise_never_earns_equivalence(n):
         assert passes == sorted(passes, reverse=True)
 
 
-def assessed(gains, places=(("a", 1),)):
-    """`gains` maps (memory, method) to what its correction adds in each seed."""
-    methods = dict.fromkeys(method for _, method in gains)
-    pairs = [(f"{method}+obc", method) for method in methods]
+def sample(values, training="a", hardware=""):
+    return Sample({Network(training, seed, hardware): v for seed, v in enumerate(values)})
+
+
+def interval(gap):
+    return gap.mean - gap.estimate.ci95, gap.mean + gap.estimate.ci95
+
+
+@given(st.integers(0, 10**6), st.integers(2, 15))
+def test_only_runs_that_share_a_network_are_paired(seed, n):
+    rng = np.random.default_rng(seed)
+    ours, theirs = rng.normal(1, 2, n), rng.normal(0, 1, 15)
+    shared = contrast([(1, sample(ours)), (-1, sample(theirs))])
+    assert interval(shared) == approx(stats.ttest_rel(ours, theirs[:n]).confidence_interval())
+    welch = stats.ttest_ind(ours, theirs, equal_var=False).confidence_interval()
+    for other in (sample(theirs, training="b"), sample(theirs, hardware="gpu")):
+        assert interval(contrast([(1, sample(ours)), (-1, other)])) == approx(welch)
+
+
+def test_the_records_say_which_runs_share_a_network():
+    """The gradients that a record keeps of the method's own classifier tell the truth."""
+    names = ["er", "er+obc", "er+ema", "er+obc(lr=1)", "er+obc-sc", "mir", "mir+obc"]
+    keys = [Experiment("cifar100", name, seed=seed).key() for name in names for seed in (1, 5)]
+    runs = [run for run in Store(ROOT / "results").each(keys) if run.diagnostics]
+    pairs = [(a, b, a.diagnostics == b.diagnostics) for a, b in combinations(runs, 2)]
+    assert all((Network.of(a) == Network.of(b)) == is_shared for a, b, is_shared in pairs)
+    assert 3 < sum(is_shared for *_, is_shared in pairs) < len(pairs) / 2
+
+
+def test_a_record_that_lacks_the_measure_makes_no_pair():
+    old, new = (run(Experiment("cifar100", "er", seed=seed)) for seed in (0, 3))
+    assert old.anytime is None and paired_gain([old, new], [old, new], "anytime").n == 1
+
+
+def test_two_cells_of_one_pool_give_students_test():
+    a, b = [1.0, 2, 4], [5.0, 7, 8]
+    first, second = share_variance([sample(a), sample(b, "b")])
+    expected = stats.ttest_ind(a, b).confidence_interval()
+    assert interval(contrast([(1, first), (-1, second)])) == approx(expected)
+
+
+def test_a_pool_needs_like_variances_and_three_runs_and_narrows_no_variance():
+    calm, wild = np.linspace(0, 1, 9), np.linspace(0, 10, 9)
+    assert not any(s.pool for s in share_variance([sample(calm), sample(wild)]))
+    wider, _, pair = share_variance([sample(1.5 * calm), sample(calm), sample([0, 1])])
+    assert wider.pool.degrees == 16 and not pair.pool
+    assert contrast([(1, wider)]).error == approx(stats.sem(1.5 * calm))
+
+
+def test_a_seed_is_one_piece_of_evidence_about_a_table():
+    exact, by_seed = Estimate(0, 0, 15), [1.0, 2, 6]
+    gap = mean_gap([(sample(by_seed, training), exact) for training in "abcd"])
+    assert interval(gap) == approx(stats.ttest_1samp(by_seed, 0).confidence_interval())
+    cancelling = mean_gap([(sample([1, 0, -1]), exact), (sample([-1, 0, 1], "b"), exact)])
+    assert cancelling.error == approx(np.sqrt(2 / 3) / 2)
+
+
+def test_three_runs_that_lie_close_by_chance_show_no_difference():
+    paper = Estimate(50, 1.7, 15)  # single runs scatter by 3
+    assert equivalence([cell_gap(sample([53.0, 53.1, 52.9]), paper)], [2]) == ["inconclusive"]
+    assert equivalence([cell_gap(sample([58.0, 58.1, 57.9]), paper)], [2]) == ["different"]
+
+
+@pytest.mark.parametrize("world", WORLDS.values(), ids=WORLDS)
+def test_false_verdicts_stay_at_five_percent(world):
+    """Of 300 studies, a true 5% gives more than 8% about once in a hundred times."""
+    rates = false_verdicts(world, seeds=3, studies=300)
+    assert max(rates.values()) <= 8 and 3.5 < rates["A claim on one network is decided"] < 6.5
+
+
+def test_the_simulation_catches_a_pool_that_the_runs_do_not_justify(monkeypatch):
+    def always(samples):
+        return [replace(s, pool=Variance(0.0, 1000)) for s in samples]
+
+    monkeypatch.setattr(simulation, "share_variance", always)
+    assert max(false_verdicts(WORLDS["unlike"], seeds=3, studies=100).values()) > 8
+
+
+CLEAR, NOISY, WRONG = [9, 9.1, 8.9], [0.5, -0.4, 0.3], [-1, -1.1, -0.9]
+
+
+@pytest.mark.parametrize(
+    ("gains", "expected"),
+    [
+        ({"er": [[], []]}, "not run"),
+        ({"er": [CLEAR[:2]]}, "undecided"),
+        ({"er": [[5]], "mir": [[5]], "cbrs": [[5]]}, "undecided"),
+        ({"er": [CLEAR], "mir": [CLEAR]}, "supported"),
+        ({"er": [CLEAR], "mir": [NOISY]}, "undecided"),
+        ({"er": [CLEAR], "mir": [WRONG]}, "contradicted"),
+        ({"er": [CLEAR], "mir": [[-1]]}, "undecided"),
+        ({"er": [CLEAR, NOISY]}, "supported"),
+        ({"er": [CLEAR, [-0.5, 0.4, -0.3]]}, "undecided"),
+        ({"er": [CLEAR, []]}, "undecided"),
+        ({"er": [CLEAR, WRONG]}, "contradicted"),
+        ({"er": [[-1, -1.3, -0.7]]}, "contradicted"),
+        ({"er": [[-1, -1.3, -0.7]], "mir": [CLEAR]}, "undecided"),  # p = 0.03, and one of two
+    ],
+)
+def test_a_claim(gains, expected):
+    """`gains` has what OBC adds to each method, at each size of memory, in each seed."""
+    places = [("a", size) for size in range(len(gains["er"]))]
+    pairs = [(f"{method}+obc", method) for method in gains]
     claim = claims.Claim("", "", "accuracy", claims.better(places, *pairs))
 
-    def results(cell):
+    def scores(cell, _):
         base, _, corrected = cell[2].partition("+")
-        return [
-            SimpleNamespace(config={"seed": seed}, accuracy=10 * seed + bool(corrected) * gain)
-            for seed, gain in enumerate(gains.get((cell[1], base), []))
-        ]
+        values = [10 * seed + bool(corrected) * g for seed, g in enumerate(gains[base][cell[1]])]
+        return sample(values, f"{base} {cell[1]}")
 
-    return claims.assess(claim, results)
+    assert judge_claim(claim.comparisons(scores), claim.averages(scores)) == expected
 
 
-def test_a_seeds_pairs_are_one_piece_of_evidence():
-    found = assessed({(1, "er"): [1, 2, 6], (1, "mir"): [3, 4, 2]})
-    interval = stats.ttest_1samp([2, 3, 4], 0).confidence_interval()
-    assert (found["pairs"], found["margin"] + found["ci95"]) == approx((3, interval.high))
-    assert assessed({(1, method): [5] for method in "abcd"})["verdict"] == "undecided"
+@pytest.fixture
+def invent():
+    """Adds made-up records to a store that never leaves the test's folder."""
+    template, store = run(Experiment("cifar100", "er")).record, Store("invented")
+
+    def add(dataset, method, **values):
+        protocol = "gsa" if dataset == "cifar100-lt" else "obc"
+        for seed, scores in enumerate(zip(*values.values(), strict=True)):
+            planned = Experiment.under(protocol, dataset, method, seed=seed)
+            metrics = template["metrics"] | dict(zip(values, scores, strict=True))
+            head = {"key": planned.key(), "config": planned.config(), "metrics": metrics}
+            store.put(template | head)
+        return store
+
+    return add
 
 
-def test_every_method_needs_its_own_interval():
-    clear, noisy = [9, 9.1, 8.9], [0.5, -0.4, 0.3]
-    assert assessed({(1, "er"): clear, (1, "mir"): clear})["verdict"] == "supported"
-    found = assessed({(1, "er"): clear, (1, "mir"): noisy})
-    assert found["margin"] > found["ci95"] and (found["verdict"], found["agree"]) == (
-        "undecided",
-        2,
-    )
-    assert assessed({(1, "er"): clear, (1, "mir"): [-1, -1.1, -0.9]})["verdict"] == "contradicted"
+def test_a_collapsed_baseline_counts_nowhere_and_returns_once_it_is_mended(invent):
+    invent("cifar100-lt", "gsa", accuracy=[2.0, 2.1, 2.2])
+    for accuracy, is_out in [(1.3, True), (5.0, False)]:
+        store = invent("cifar100-lt", "agem", accuracy=[accuracy])
+        judged = Verdicts(Evidence(store))
+        cells = judged.cells.query("paper == 'gsa' and memory == 1000").set_index("method")
+        assert (cells.loc["agem", "equivalence"] == "collapsed") == is_out
+        assert cells.loc["gsa", "equivalence"] == "different"
+        assert (
+            judged.claims["run"].sum() == effects(judged.evidence.scores)["n"].sum() == 1 - is_out
+        )
+        runs = Runs([Experiment.under("gsa", "cifar100-lt", "agem")], store)
+        shown = paper_table("", runs, ["accuracy"], table="gsa").rows[0][2]
+        assert shown == ("collapsed" if is_out else "5.0")
 
 
-def test_one_memory_size_can_contradict_a_claim_or_leave_it_open():
-    sizes, clear = [("a", 1), ("a", 2)], [9, 9.1, 8.9]
-    assert (
-        assessed({(1, "er"): clear, (2, "er"): [-1, -1.1, -0.9]}, sizes)["verdict"]
-        == "contradicted"
-    )
-    assert assessed({(1, "er"): clear}, sizes)["verdict"] == "undecided"
+def test_a_verdict_is_marked_if_another_reading_changes_it(invent):
+    """The paper has a bias of 6.6 and an accuracy of 51.6, and 4.76 × 2 ln 2 is 6.6."""
+    invent("cifar10", "er+bc", bias=[4.7, 4.76, 4.8], accuracy=[54.3, 54.4, 54.5])
+    invent("cifar10", "ace", accuracy=[40.0, 40.1, 40.2])
+    store = invent("cifar10", "ace-cosine", accuracy=[51.5, 51.6, 51.7])
+    cells = Verdicts(evidence := Evidence(store)).cells.query("distinct and ours_runs > 0")
+    marks = cells.set_index(["method", "metric"])["depends_on"]
+    assert marks[marks != ""].to_dict() == {
+        ("er+bc", "bias"): "the other unit",
+        ("ace", "accuracy"): "cosine layer",
+    }
+    checks = tables.causes(cells.query("metric == 'accuracy'"), evidence)
+    assert checks["cause"].tolist() == ["none yet", "cosine layer"]
+    assert checks["gap"].iloc[1] == approx(0)
 
 
-def test_seeds_that_lack_a_comparison_are_left_out():
-    found = assessed({(1, "er"): [1, 50, 50], (1, "mir"): [3]})
-    assert (found["pairs"], found["margin"]) == (1, 2)
+def test_gaps_that_cancel_do_not_make_a_table_equivalent(invent):
+    """Table 1 has 84.8 for ER+BC and 83.7 for MRO."""
+    for gap, expected in [(0.5, "equivalent"), (5, "inconclusive")]:
+        invent("fashion-mnist", "er+bc", accuracy=84.8 + gap + np.array([-0.1, 0, 0.1]))
+        store = invent("fashion-mnist", "mro", accuracy=83.7 - gap + np.array([-0.1, 0, 0.1]))
+        first = judge_tables(Evidence(store).scores).iloc[0]
+        assert (first["difference"], first["verdict"]) == (approx(0, abs=1e-6), expected)
+
+
+def test_an_effect_has_the_papers_gain_and_counts_less_bias_as_one(invent):
+    invent("cifar10", "er", accuracy=[40], bias=[20])
+    found = effects(Evidence(invent("cifar10", "er+obc", accuracy=[47], bias=[2])).scores)
+    rows = found.query("n > 0").set_index("metric").loc[["accuracy", "bias"], ["paper", "ours"]]
+    assert rows.to_numpy() == approx(np.array([[54.3 - 45.5, 7], [17.0 - 0.9, 18]]))
+
+
+def test_a_weighted_test_set_follows_the_stream():
+    record = {"confusion": [[9, 1], [5, 5]], "stream": {"seen": [30, 10]}}
+    assert weighted_accuracy(Result(record)) == approx(0.75 * 90 + 0.25 * 50)
 
 
 def test_datasets_are_never_pooled():

@@ -25,10 +25,9 @@ from cl_course.inference import verdict
 from cl_course.paper_tables import paper_table
 from cl_course.pictures import laid_out
 from cl_course.presenter import png
-from cl_course.reproduction import claims
-from cl_course.reproduction.gaps import GAPS, NAMED, explain
+from cl_course.reproduction.evidence import Evidence
 from cl_course.reproduction.published import published
-from cl_course.reproduction.verdicts import CELL, Evidence, judge_cells
+from cl_course.reproduction.verdicts import Verdicts
 from cl_course.sentences import effect
 from cl_course.shares import bars_along
 from helpers import experiment, toy
@@ -61,24 +60,6 @@ def test_one_run_borrows_the_papers_deviation():
     assert verdict(Estimate.of([1.4]), Estimate(0.9, 0.01, 15)) == "consistent"
 
 
-@pytest.mark.parametrize(
-    ("differences", "expected"),
-    [
-        ([[], []], "not run"),
-        ([[5.0, 5.1]], "undecided"),
-        ([[5.0], [5.1], [4.9]], "undecided"),
-        ([[5.0, 5.1, 4.9]], "supported"),
-        ([[5.0, 5.1, 4.9], []], "undecided"),
-        ([[1.0, -1.0, 0.5]], "undecided"),
-        ([[-2.0, -2.1, -1.9]], "contradicted"),
-        ([[9.0] * 20, [-1.0]], "undecided"),
-        ([[9.0] * 20, [-1.0, -1.1, -0.9]], "contradicted"),
-    ],
-)
-def test_claims_are_judged(differences, expected):
-    assert claims.judge(differences) == expected
-
-
 @pytest.fixture
 def invented():
     """A store of made-up records, to test the arithmetic. They never leave the test's folder."""
@@ -109,7 +90,7 @@ def test_an_effect_is_paired_and_claims_only_what_is_shown(invented):
     )
     assert effect(runs, "er", "er+obc", "accuracy").endswith("That is beyond chance.")
     assert "too few or too noisy" in effect(runs, "er+obc", "er", "retention")
-    assert effect(runs, "mir", "er", "accuracy") == "MIR has not been run on the same seeds as ER."
+    assert effect(runs, "mir", "er", "accuracy") == "MIR and ER have not both been run."
 
 
 def test_an_effect_names_its_setting_when_there_are_several(invented):
@@ -120,7 +101,7 @@ def test_an_effect_names_its_setting_when_there_are_several(invented):
 
 
 def test_the_comparison_judges_each_cell(invented):
-    frame = judge_cells(Evidence(invented))
+    frame = Verdicts(Evidence(invented)).cells
     pd.testing.assert_frame_equal(frame.iloc[:, :9], published())
     cells = frame.query("table == 3 and memory == 1000 and metric == 'accuracy'").set_index(
         "method"
@@ -136,7 +117,7 @@ def test_the_comparison_judges_each_cell(invented):
 
 
 def test_a_cell_that_is_printed_twice_is_judged_once(invented):
-    frame = judge_cells(Evidence(invented))
+    frame = Verdicts(Evidence(invented)).cells
     assert frame["distinct"].sum() == 174 + 18 + 24 + 42
     cells = frame.query("dataset == 'cifar10' and memory == 1000 and metric == 'accuracy'")
     er, obc = (cells[cells["method"] == method] for method in ("er", "er+obc"))
@@ -146,40 +127,12 @@ def test_a_cell_that_is_printed_twice_is_judged_once(invented):
     assert others.tolist() == ["other protocol", "not run"]
 
 
-def test_claims_pair_by_seed_and_know_that_less_bias_is_better(invented):
-    data = claims.claims_table(Evidence(invented)).data.set_index(["claim", "dataset"])
+def test_claims_pair_the_runs_of_a_network_and_know_that_less_bias_is_better(invented):
+    data = Verdicts(Evidence(invented)).claims.set_index(["claim", "dataset"])
     for does in ("raises accuracy", "lowers bias"):
         row = data.loc[f"OBC {does} for every method"].loc["cifar10"]
         # One method of the four has been run, so the claim about all of them stays open.
-        assert (row.margin, row.pairs, row.run, row.verdict) == (approx(47 / 3), 3, 1, "undecided")
-
-
-@pytest.mark.parametrize("gap", GAPS, ids=lambda gap: gap.metric)
-def test_a_gap_is_explained_only_while_the_records_show_it(gap):
-    signs = {gap.metric: gap.sign, **gap.also}
-
-    def shown(shift, runs):
-        ours = published()["mean"] + shift * published()["metric"].map(signs)
-        return f"{gap.text}\n" in explain(published().assign(ours_mean=ours, ours_runs=runs))
-
-    runs = 1 if gap.every_memory else 3
-    assert shown(1, runs)
-    assert not any([shown(1, runs - 1), shown(-1, 3), shown(0, 3)])
-    assert shown(0.4, 3) == (gap.datasets == ["fashion-mnist"])
-    assert not any(shown(published()["metric"] != metric, 3) for metric in signs)
-    largest = published()["dataset"].map({"cifar10": 2500, "cifar100": 5000})
-    but_for_the_largest_memory = published()["memory"] != largest
-    assert shown(but_for_the_largest_memory, runs) != gap.every_memory
-
-
-def test_a_gap_says_how_many_of_its_distinct_cells_are_shown_to_differ():
-    cells = published().assign(distinct=lambda frame: ~frame.duplicated(CELL))
-    undecided = cells.assign(equivalence="inconclusive")
-    one_differs = cells.assign(equivalence=cells["dataset"].map({"cifar100": "different"}))
-
-    # Several tables print each of ER's two accuracies, and they count once.
-    assert "in none of its 2 cells" in NAMED["er accuracy"].support(undecided)
-    assert "in 1 of its 2 cells" in NAMED["er accuracy"].support(one_differs)
+        assert (row.margin, row.n, row.run, row.verdict) == (approx(47 / 3), 3, 1, "undecided")
 
 
 def test_a_partial_table_shows_n_and_what_was_not_run(invented):

@@ -21,7 +21,7 @@ from cl_core.study.records import Result
 from cl_core.study.store import Store
 from cl_core.study.sweep.run import plan
 from cl_course import notebooks
-from cl_course.reproduction.verdicts import follows_protocol
+from cl_course.reproduction.evidence import follows_protocol
 from cl_course.study import Study
 from helpers import ROOT, TOY, experiment, measured, python, teach
 from without_kernels import run_cells

@@ -1,24 +1,15 @@
-"""What the papers claim, as differences between cells, paired by seed."""
+"""What the papers claim, as differences between cells."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from cl_core.report.estimates import Estimate
-from cl_core.report.labels import dataset_label
-from cl_core.report.tables import Table
 from cl_core.study.protocol import PROTOCOL
-from cl_core.study.records import Result
-from cl_course.inference import paired
+from cl_course.inference import Difference, contrast
+from cl_course.reproduction.evidence import Cell, Scores
 
-Cell = tuple[str, int, str]  #: dataset, memory, method
 #: Cells with their weights. The claim is that the weighted sum is positive.
 Contrast = list[tuple[int, Cell]]
 Place = tuple[str, int]
-Lookup = Callable[[Cell], Sequence[Result]]
 
 FOUR = [(d, PROTOCOL[d].memory) for d in ("fashion-mnist", "cifar10", "cifar100", "tiny-imagenet")]
 CIFAR, CORE50 = FOUR[1:3], [("core50", 2400)]
@@ -43,17 +34,31 @@ class Claim:
 
     def by_dataset(self) -> dict[str, "Claim"]:
         """The same statement about each of its datasets alone."""
-        return self._split(lambda contrast: contrast[0][1][0])
+        return self._split(lambda terms: terms[0][1][0])
 
-    def by_method(self) -> dict[str, "Claim"]:
-        """The same statement about each of the comparisons of methods that it makes."""
-        return self._split(lambda contrast: " ".join(method for _, (_, _, method) in contrast))
+    def comparisons(self, scores: Scores) -> list[Difference]:
+        """Each contrast's value, in the claim's favour."""
+        return [advantage([terms], self.metric, scores) for terms in self.contrasts]
+
+    def averages(self, scores: Scores) -> list[Difference]:
+        """The same for each pair of methods, averaged over the sizes of memory that were run."""
+        run = [terms for terms in self.contrasts if all(scores(c, self.metric) for _, c in terms)]
+        parts = replace(self, contrasts=run)._split(lambda terms: str([c[2] for _, c in terms]))
+        return [advantage(part.contrasts, self.metric, scores) for part in parts.values()]
 
     def _split(self, name: Callable[[Contrast], str]) -> dict[str, "Claim"]:
         return {
             part: replace(self, contrasts=[c for c in self.contrasts if name(c) == part])
             for part in map(name, self.contrasts)
         }
+
+
+def advantage(contrasts: list[Contrast], metric: str, scores: Scores) -> Difference:
+    """The mean of the `contrasts`, with the sign that makes less bias a gain."""
+    factor = (-1 if metric == "bias" else 1) / len(contrasts)
+    return contrast(
+        [(factor * w, scores(cell, metric)) for terms in contrasts for w, cell in terms]
+    )
 
 
 def better(places: Iterable[Place], *pairs: tuple[str, str]) -> list[Contrast]:
@@ -148,74 +153,3 @@ CLAIMS = [
         better(LONG_TAIL, *(("gsa", m) for m in GSA_BASELINES)),
     ),
 ]
-
-
-def differences(claim: Claim, results: Lookup) -> list[list[float]]:
-    """For each contrast, its value at each seed that all of its cells have."""
-    sign = -1 if claim.metric == "bias" else 1  # less bias is better
-    return [
-        paired(((sign * weight, results(cell)) for weight, cell in contrast), claim.metric)
-        for contrast in claim.contrasts
-    ]
-
-
-def by_seed(claim: Claim, results: Lookup) -> list[float]:
-    """One value for each seed: the mean of the contrasts that were run, in the claim's favour.
-
-    A seed's contrasts share a stream or a network, so they are one piece of evidence. A seed that
-    lacks one of them is left out, or seeds would differ in what they measure.
-    """
-    found = zip(claim.contrasts, differences(claim, results), strict=True)
-    run = replace(claim, contrasts=[contrast for contrast, values in found if values])
-    seeds = [{r.config["seed"] for r in results(cell)} for c in run.contrasts for _, cell in c]
-    shared = set.intersection(*seeds) if seeds else set()
-    table = differences(run, lambda cell: [r for r in results(cell) if r.config["seed"] in shared])
-    return np.mean(table, axis=0).tolist() if shared else []
-
-
-def judge(found: list[list[float]]) -> str:
-    """The verdict on a statement that must hold in each of these samples, of one value a seed."""
-    signs = {Estimate.of(values).sign for values in found}
-    if not any(found):
-        return "not run"
-    return "contradicted" if -1 in signs else "supported" if signs == {1} else "undecided"
-
-
-def assess(claim: Claim, results: Lookup) -> dict[str, Any]:
-    """The verdict on a claim about one dataset, and the figures behind it."""
-    found, overall = differences(claim, results), by_seed(claim, results)
-    methods = [by_seed(part, results) for part in claim.by_method().values()]
-    # One comparison that clearly fails outweighs a good average, and one not run leaves it open.
-    exceptions = [values for values in found if not values or Estimate.of(values).sign < 0]
-    margin = Estimate.of(overall)
-    return {
-        "verdict": judge([overall, *methods, *exceptions]),
-        "margin": margin.mean,
-        "ci95": margin.ci95,
-        "pairs": margin.n,
-        "agree": sum(sum(values) > 0 for values in found),
-        "run": sum(map(bool, found)),
-        "cells": len(found),
-    }
-
-
-def claims_table(results: Lookup) -> Table:
-    """Every claim, judged within each dataset. `results` gives the runs of a cell."""
-    rows, data = [], []
-    for claim in CLAIMS:
-        for dataset, part in claim.by_dataset().items():
-            row = {"section": claim.source, "claim": claim.text, "metric": claim.metric}
-            row |= (judged := assess(part, results)) | {"dataset": dataset}
-            margin = Estimate(judged["margin"], judged["ci95"], judged["pairs"])
-            words = [claim.source, claim.text, claim.metric, dataset_label(dataset), row["verdict"]]
-            signs = f"{row['agree']} / {row['run']} / {row['cells']}"
-            rows.append([*words, margin.text(True) if margin.n else "–", str(margin.n), signs])
-            data.append(row)
-    headings = ["Section", "Claim", "Metric", "Dataset", "Verdict", "Margin", "n", "Signs"]
-    note = (
-        "The margin is the mean difference in the claim's favour, with its 95% interval over the "
-        "n seeds that have every comparison that was run. Signs counts the comparisons whose mean "
-        "agrees with the claim, those that were run, and all that it makes."
-    )
-    caption = "The papers' claims. Sections are the OBC paper's unless marked."
-    return Table(caption, [("", h) for h in headings], rows, pd.DataFrame(data), 5, note)

@@ -11,6 +11,11 @@ from cl_core.report.settings import Setting
 
 def published() -> pd.DataFrame:
     """Every cell of the papers' tables, with its mean, interval and number of runs."""
+    return _file().copy()
+
+
+@cache
+def _file() -> pd.DataFrame:
     return pd.read_csv(Path(__file__).with_name("published.csv"), encoding="utf-8")
 
 

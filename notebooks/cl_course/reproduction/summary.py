@@ -1,6 +1,5 @@
 """The generated page that sets our results beside the published ones, and its figure."""
 
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +17,13 @@ from cl_course.grid import Runs
 from cl_course.inference import margin_for
 from cl_course.paper_tables import paper_table
 from cl_course.pictures import save_figure
-from cl_course.reproduction.claims import FOUR, claims_table
-from cl_course.reproduction.gaps import explain
-from cl_course.reproduction.verdicts import Evidence, cells_table, counts_table, judge_cells
+from cl_course.reproduction import tables
+from cl_course.reproduction.claims import FOUR
+from cl_course.reproduction.effects import effects
+from cl_course.reproduction.evidence import Evidence
+from cl_course.reproduction.verdicts import Verdicts
+
+CLAIMS_CAPTION = "The papers' claims. Sections are the OBC paper's unless marked."
 
 
 def headline(store: Store, datasets: list[str] | None = None) -> Table:
@@ -65,45 +68,35 @@ def parity_figure(frame: pd.DataFrame) -> Figure:
 
 def write(store: Store, folder: Path) -> None:
     """Write the comparison's tables and figure, from the records of `store`, to `folder`."""
-    evidence = Evidence(store, brief=True)
-    frame, claims = judge_cells(evidence), claims_table(evidence)
-    write_text(folder / "comparison.csv", to_csv(frame))
-    write_text(folder / "comparison.md", _page(frame, claims))
-    write_text(folder / "claims.csv", claims.csv())
-    write_text(folder / "claims.tex", claims.latex())
+    judged = Verdicts(evidence := Evidence(store, brief=True))
+    claims = tables.claims_table(CLAIMS_CAPTION, judged.claims)
+    claims.save(folder / "claims")
+    write_text(folder / "effects.csv", to_csv(effects(evidence.scores)))
+    write_text(folder / "comparison.csv", to_csv(judged.cells))
+    write_text(folder / "comparison.md", _page(judged, claims))
     with styled():
-        save_figure(parity_figure(frame), folder / "comparison")
+        save_figure(parity_figure(judged.cells), folder / "comparison")
 
 
-def _page(frame: pd.DataFrame, claims: Table) -> str:
-    cells = frame[frame["distinct"]]
-    run, count = cells[cells["ours_runs"] > 0], Counter(cells["equivalence"])
+def _page(judged: Verdicts, claims: Table) -> str:
+    by_metric = {str(name).capitalize(): part for name, part in judged.tables.groupby("metric")}
+    checks = tables.causes(tables.apart(judged.cells), judged.evidence)
     parts = [
         "# Does it reproduce?\n",
-        f"The two papers print {len(cells)} distinct cells, and {len(run)} have a value of ours. "
-        f"Of those, {count['equivalent']} are shown to lie within a margin of the paper's value, "
-        f"{count['different']} are shown to differ from it, and for {count['inconclusive']} the "
-        f"runs show neither. {(run['ours_runs'] == 1).sum()} rest on a single run, which can show "
-        "neither. Notebook `17_does_it_reproduce` explains the verdicts and discusses the gaps, "
-        "and [comparison.csv](comparison.csv) has every cell. "
-        "This page is generated from the run records.\n",
+        "This page is generated from the run records. Notebook `17_does_it_reproduce` gives the "
+        "answer and explains the verdicts. [effects.csv](effects.csv) has every published gain "
+        "beside ours, and [comparison.csv](comparison.csv) has every cell.\n",
+        "## Claims\n",
+        claims.markdown(),
+        "## Tables\n",
+        tables.blocks_table("The mean gap to each of the papers' tables.", by_metric).markdown(),
+        "## Cells\n",
         "![Our values against the published ones](comparison.png)\n",
         "Each point is a cell, and the grey band is the margin within which a difference would "
         "not matter. Hollow points rest on fewer than three runs. Notebook 17 draws the "
         "intervals.\n",
-        "## Cells\n",
-        counts_table(frame).markdown(),
+        tables.counts_table(judged.cells).markdown(),
         "`cl-core plan` lists the missing runs; `cl-core reproduce --profile paper` trains them.\n",
+        tables.causes_table("The cells that lie apart from the paper's.", checks).markdown(),
     ]
-    if len(apart := run[run["equivalence"] == "different"]):
-        parts.append(cells_table("The cells that differ.", apart).markdown())
-    parts += ["## Claims\n", claims.markdown()]
-    if gaps := explain(frame):
-        parts += [
-            "## Systematic gaps\n",
-            "Each line says on which side of the paper's values our means lie. That is a pattern "
-            "and not a test, so some may be chance. Notebook 17 gives the size of each gap, and "
-            "says how many of its cells are shown to differ.\n",
-            *gaps,
-        ]
     return "\n".join(parts)

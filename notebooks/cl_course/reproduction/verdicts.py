@@ -1,92 +1,132 @@
-"""A verdict on every published cell, from the records that follow its protocol."""
+"""The verdicts on the papers' claims, tables and cells (docs/protocol.md)."""
 
 import math
-from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Callable
+from statistics import fmean
 
 import pandas as pd
 
-from cl_core._internal.errors import InputError
-from cl_core.names import as_built_in
-from cl_core.report.estimates import Estimate
-from cl_core.report.labels import DATASETS, REPAIRED, dataset_label, method_label
-from cl_core.report.tables import Table
-from cl_core.study.experiment import Experiment
-from cl_core.study.protocol import MIXED_PRECISION, PAPER_SEEDS, PROTOCOL
-from cl_core.study.records import Result
-from cl_core.study.store import Store
-from cl_course.inference import Difference, equivalence, margin_for, verdict
-from cl_course.reproduction.claims import Cell
+from cl_core.report.estimates import ENOUGH, Estimate
+from cl_course.inference import (
+    Difference,
+    cell_gap,
+    equivalence,
+    judge_claim,
+    margin_for,
+    mean_gap,
+    verdict,
+)
+from cl_course.reproduction.claims import CLAIMS
+from cl_course.reproduction.evidence import Evidence, Scores
 from cl_course.reproduction.published import is_repaired, published
+from cl_course.reproduction.readings import READINGS, Reading
 
-VERDICTS = ["consistent", "higher", "lower", "other protocol", "not run"]
-EQUIVALENCES = ["equivalent", "different", "inconclusive", "other protocol", "not run"]
 #: These columns name a cell. The OBC paper prints some cells in several tables.
 CELL = ["paper", "dataset", "memory", "method", "metric"]
+#: These name one measure in the part of a table that is about one dataset.
+BLOCK = ["paper", "table", "dataset", "metric"]
+
+_OF_A_GAP = ["difference", "difference_ci90", "distance", "margin"]
+_OPEN, _AGAINST = {"inconclusive", "undecided"}, {"different", "contradicted"}
 
 
-class Evidence:
-    """A store's records by cell: those under the paper's protocol and seeds, and the rest.
+class Verdicts:
+    """The three frames of verdicts. Each row says on which other readings its verdict depends.
 
-    With `brief` it keeps only each record's settings and scores, which take little memory.
+    `scores` has the cells' values under each of those readings, by its name.
     """
 
-    def __init__(self, store: Store, brief: bool = False) -> None:
-        self.on_protocol: dict[Cell, list[Result]] = defaultdict(list)
-        self.off_protocol: set[Cell] = set()
-        for result in store.each(brief=brief):
-            config = result.config
-            cell = config["dataset"], config["memory"], config["method"]
-            if config["seed"] < PAPER_SEEDS and follows_protocol(result):
-                self.on_protocol[cell].append(result)
-            else:
-                self.off_protocol.add(cell)
-        for results in self.on_protocol.values():
-            # A seed counts once. If it was run in both precisions, that in float32 is kept.
-            by_seed = {r.config["seed"]: r for r in sorted(results, key=_in_bfloat16, reverse=True)}
-            results[:] = [by_seed[seed] for seed in sorted(by_seed)]
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+        self.scores = {reading.name: reading.scores(evidence) for reading in READINGS}
+        self.claims = self._marked(judge_claims, "verdict", "n")
+        self.tables = self._marked(judge_tables, "verdict", "n")
+        self.cells = self._marked(judge_cells, "equivalence", "ours_runs")
+        for row in self.cells.query("ours_runs == 0").itertuples():
+            cell = row.dataset, row.memory, row.method
+            if cell in evidence.collapsed or cell in evidence.off_protocol:
+                why = "collapsed" if cell in evidence.collapsed else "other protocol"
+                self.cells.loc[row.Index, ["verdict", "equivalence"]] = why
 
-    def __call__(self, cell: Cell) -> list[Result]:
-        return self.on_protocol.get(cell, [])
+    def under(self, reading: Reading, judge: Callable[[Scores], pd.DataFrame]) -> pd.DataFrame:
+        """One of the three frames as it would be if that `reading` were ours, without marks."""
+        return judge(self.scores[reading.name]).assign(depends_on="")
 
-
-def follows_protocol(result: Result) -> bool:
-    """Whether a run has its paper's settings, and so may stand beside the published value."""
-    config = result.config
-    if config["dataset"] not in PROTOCOL:
-        return False
-    try:
-        protocol = "gsa" if config["dataset"] == "cifar100-lt" else "obc"
-        method = as_built_in(config["method"])
-        standard = Experiment.under(
-            protocol, config["dataset"], method, config["memory"], config["seed"]
-        )
-    except InputError:  # a user's own method
-        return False
-    if protocol in MIXED_PRECISION and _in_bfloat16(result):
-        standard = replace(standard, precision="bfloat16")
-    return standard.key() == result.key
+    def _marked(self, judge: Callable[[Scores], pd.DataFrame], word: str, n: str) -> pd.DataFrame:
+        ours = judge(self.evidence.scores)
+        reasons = []
+        for name, scores in self.scores.items():
+            other = judge(scores)
+            # Fewer runs decide less, and that alone is no reason to doubt an agreement.
+            is_weaker = other[word].isin(_OPEN) & (other[n] < ours[n]) & ~ours[word].isin(_AGAINST)
+            is_concerned = other["difference"] != ours["difference"]
+            changed = (other[word] != ours[word]) & is_concerned & ~is_weaker
+            reasons.append([name * flag for flag in changed])
+        names = ["; ".join(filter(None, row)) for row in zip(*reasons, strict=True)]
+        return ours.assign(depends_on=names)
 
 
-def _in_bfloat16(result: Result) -> bool:
-    return result.config.get("precision") == "bfloat16"
+def judge_claims(scores: Scores) -> pd.DataFrame:
+    """Every claim within each dataset. `difference` is its mean margin over the comparisons run."""
+    rows = []
+    for claim in CLAIMS:
+        for dataset, part in claim.by_dataset().items():
+            comparisons, averages = part.comparisons(scores), part.averages(scores)
+            run = [gap for gap in comparisons if gap.n]
+            weakest = min(averages, key=lambda gap: gap.mean).estimate if run else Estimate.of([])
+            methods = [method for terms in part.contrasts for _, (_, _, method) in terms]
+            rows.append(
+                {"section": claim.source, "claim": claim.text, "metric": claim.metric}
+                | {"dataset": dataset, "verdict": judge_claim(comparisons, averages)}
+                | {"difference": fmean(gap.mean for gap in run) if run else math.nan}
+                | {"n": min((gap.n for gap in run), default=0)}
+                | {"margin": weakest.mean, "ci95": weakest.ci95, "margin_n": weakest.n}
+                | {"agree": sum(gap.mean > 0 for gap in run), "run": len(run)}
+                | {"cells": len(comparisons), "repaired": any(map(is_repaired, methods))}
+            )
+    return pd.DataFrame(rows)
 
 
-def judge_cells(evidence: Evidence) -> pd.DataFrame:
-    """Every row of `published.csv`, with our value and both verdicts (docs/protocol.md).
+def judge_tables(scores: Scores) -> pd.DataFrame:
+    """The mean gap to each table, for each of its datasets and measures."""
+    blocks: dict[tuple, list] = {}
+    for row in published().itertuples():
+        ours = scores((row.dataset, row.memory, row.method), row.metric)
+        entry = ours, Estimate(row.mean, row.ci95, row.runs), row.method
+        blocks.setdefault(tuple(getattr(row, name) for name in BLOCK), []).append(entry)
+    rows, gaps = [], {}
+    for place, (names, entries) in enumerate(blocks.items()):
+        row = dict(zip(BLOCK, names, strict=True)) | {"printed": len(entries), "n": 0}
+        cells = [(ours, paper) for ours, paper, _ in entries if len(ours) >= ENOUGH]
+        row |= {"verdict": "inconclusive" if any(e[0] for e in entries) else "not run"}
+        row |= {"cells": len(cells)} | dict.fromkeys(_OF_A_GAP, math.nan)
+        row["repaired"] = any(is_repaired(m) for ours, _, m in entries if len(ours) >= ENOUGH)
+        if cells:
+            gaps[place] = gap = mean_gap(cells)
+            row |= {"n": gap.n, "difference": gap.mean, "difference_ci90": gap.ci90}
+            row["distance"] = fmean(abs(ours.estimate.mean - paper.mean) for ours, paper in cells)
+            row["margin"] = margin_for(row["metric"], fmean(paper.mean for _, paper in cells))
+        rows.append(row)
+    words = equivalence([*gaps.values()], [rows[place]["margin"] for place in gaps])
+    for place, word in zip(gaps, words, strict=True):
+        # Large gaps to either side can cancel in the mean, which is no agreement.
+        cancels = word == "equivalent" and rows[place]["distance"] > rows[place]["margin"]
+        rows[place]["verdict"] = "inconclusive" if cancels else word
+    return pd.DataFrame(rows)
+
+
+def judge_cells(scores: Scores) -> pd.DataFrame:
+    """Every row of `published.csv`, with our value and both verdicts.
 
     `distinct` marks the first row that prints a cell. Later ones repeat its `equivalence`.
     """
-    frame, added, gaps = published(), [], []
-    for row in frame.to_dict("records"):
-        cell = row["dataset"], row["memory"], row["method"]
-        ours = Estimate.of(getattr(result, row["metric"]) for result in evidence(cell))
-        theirs = Estimate(row["mean"], row["ci95"], row["runs"])
-        judged = verdict(ours, theirs)
-        if not ours.n and cell in evidence.off_protocol:
-            judged = "other protocol"
-        added.append((ours.mean, ours.ci95, ours.n, judged))
-        gaps.append(Difference.of(ours, theirs))
+    frame, added = published(), []
+    gaps: list[Difference] = []
+    for row in frame.itertuples():
+        sample = scores((row.dataset, row.memory, row.method), row.metric)
+        ours, theirs = sample.estimate, Estimate(row.mean, row.ci95, row.runs)
+        added.append((ours.mean, ours.ci95, ours.n, verdict(ours, theirs)))
+        gaps.append(cell_gap(sample, theirs))
     frame[["ours_mean", "ours_ci95", "ours_runs", "verdict"]] = pd.DataFrame(added)
     frame["equivalence"] = frame["verdict"]
     frame["distinct"] = ~frame.duplicated(CELL)
@@ -98,33 +138,6 @@ def judge_cells(evidence: Evidence) -> pd.DataFrame:
     frame.loc[tested, "equivalence"] = equivalence([gaps[row] for row in tested], margins)
     frame["equivalence"] = frame.groupby(CELL)["equivalence"].transform("first")
     frame["repaired"] = frame["method"].map(is_repaired)
+    nearest = frame["difference"].abs() - frame["difference_ci90"]
+    frame["beyond_margin"] = nearest > frame["margin"]
     return frame
-
-
-def counts_table(frame: pd.DataFrame) -> Table:
-    """How many of each dataset's distinct cells got each `equivalence`."""
-    cells = frame[frame["distinct"]]
-    counts = pd.crosstab(cells["dataset"], cells["equivalence"])
-    counts = counts.reindex(index=list(DATASETS), columns=EQUIVALENCES, fill_value=0)
-    counts = counts.rename(index=dataset_label).rename_axis("Dataset").reset_index()
-    return Table.of("The distinct published cells, by verdict.", counts)
-
-
-def cells_table(caption: str, cells: pd.DataFrame) -> Table:
-    """Some rows of `judge_cells`, with ours beside the paper's."""
-    rows = [
-        [
-            dataset_label(row["dataset"]),
-            f"{row['memory']:,}",
-            method_label(row["method"]) + REPAIRED * row["repaired"],
-            row["metric"],
-            Estimate(row["ours_mean"], row["ours_ci95"], row["ours_runs"]).text(),
-            str(row["ours_runs"]),
-            Estimate(row["mean"], row["ci95"], row["runs"]).text(),
-            f"{row['margin']:.1f}",
-            row["equivalence"],
-        ]
-        for row in cells.to_dict("records")
-    ]
-    headings = ["Dataset", "Memory", "Method", "Metric", "Ours", "n", "Paper", "Margin", "Verdict"]
-    return Table(caption, [("", heading) for heading in headings], rows, cells, stubs=4)
