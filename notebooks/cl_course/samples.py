@@ -15,7 +15,7 @@ from cl_core.report.estimates import Estimate
 from cl_core.study.keys import FIRST_FORMAT
 from cl_core.study.records import Result
 
-Measure = str | Callable[[Result], float]  #: the name of a score, or a function that computes one
+Measure = str | Callable[[Result], float | None]  #: a score's name, or a function that gives it
 
 _CORRECTIONS = {name for kind, name in BUILT_IN.items() if issubclass(kind, Correction)}
 _NOT_OF_THE_TRAINING = {"method", "options", "seed", "each_task", "probes"}

@@ -21,6 +21,7 @@ from cl_course.inference import paired_gain
 from cl_course.paper_tables import paper_table
 from cl_course.presenter import Presenter
 from cl_course.reproduction.published import printed, published
+from cl_course.samples import Network
 from cl_course.sentences import beyond_chance, differences, effect, means, on_each
 from cl_course.study import Study
 from cl_course.timing import recorded_benchmark
@@ -35,6 +36,7 @@ __all__ = [
     "REPAIRED",
     "Estimate",
     "Grid",
+    "Network",
     "Presenter",
     "Study",
     "beyond_chance",

@@ -94,7 +94,7 @@ def test_committed_tables_and_conclusions_are_those_of_the_records(path, home, m
 def test_the_comparison_and_the_readme_are_those_of_the_records(home):
     """If this fails, run `make figures`."""
     summary.write(Store(ROOT / "results"), home)
-    names = ["comparison.csv", "comparison.md", "claims.csv", "claims.tex"]
+    names = ["comparison.csv", "comparison.md", "effects.csv", "claims.md", "claims.csv"]
     assert filecmp.cmpfiles(home, FIGURES, names, shallow=False)[0] == names
     readme = (ROOT / "README.md").read_text("utf-8")
     assert with_findings(readme, FIGURES) == readme and "(n = " in readme
@@ -116,13 +116,13 @@ def test_a_record_that_overturns_a_finding_strikes_it_out(home, monkeypatch):
         metrics = real.record["metrics"] | {"accuracy": accuracy}
         Store(home / "results").put(real.record | head | {"metrics": metrics})
     said = rerun(VERDICT, home / "fresh", monkeypatch)[2]
-    assert any(text.startswith(f"{presenter.UNSUPPORTED} ~~**OBC helps") for text in said)
+    assert any(text.startswith(f"{presenter.UNSUPPORTED} ~~**OBC's gains") for text in said)
     assert presenter.UNSUPPORTED in (home / "fresh" / "17/findings.md").read_text("utf-8")
 
 
 def test_the_verdict_runs_without_any_record(home, monkeypatch):
     monkeypatch.setenv("CL_CORE_RESULTS", str(home / "none"))
-    assert any("We have run 0 of" in text for text in rerun(VERDICT, home, monkeypatch)[2])
+    assert any("We compare 0 of" in text for text in rerun(VERDICT, home, monkeypatch)[2])
 
 
 def test_the_newest_share_stands_beside_every_bias_of_obc():

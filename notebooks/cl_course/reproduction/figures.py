@@ -9,6 +9,7 @@ from matplotlib.lines import Line2D
 
 from cl_core.report.labels import DATASETS, REPAIRED, dataset_label, method_label
 from cl_core.report.style import PALETTE
+from cl_course.reproduction.evidence import LONG_TAILED
 from cl_course.reproduction.readings import UNIT
 
 _TITLES = {"accuracy": "Gain in accuracy", "retention": "Gain in retention", "bias": "Fall in bias"}
@@ -48,7 +49,9 @@ def effects_figure(gains: pd.DataFrame) -> Figure:
         ax.set(xlim=span, ylim=span, title=title, xlabel="The paper's", ylabel="Ours")
     unit = {"color": "0.3", "linewidth": 0.9, "linestyle": "--"}
     ax.axline((0, 0), slope=1 / UNIT, **unit)
-    keys = [_key(dataset_label(d), color=colours[d], marker="o") for d in gains["dataset"].unique()]
+    names = DATASETS | {LONG_TAILED: "GSA's long tail"}
+    keys = [_key(names[d], color=colours[d], marker="o") for d in gains["dataset"].unique()]
+    keys += [_key("")] * (-len(keys) % len(_KINDS))  # so that the markers get a column of their own
     keys += [_key(name, color="0.3", **look) for name, look in _KINDS.items()]
     keys += [_key("The same gain", **unit | {"linestyle": "-"})]
     keys += [_key("The same, if the paper has the other unit", **unit)]

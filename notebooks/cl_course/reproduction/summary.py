@@ -80,7 +80,7 @@ def write(store: Store, folder: Path) -> None:
 
 def _page(judged: Verdicts, claims: Table) -> str:
     by_metric = {str(name).capitalize(): part for name, part in judged.tables.groupby("metric")}
-    checks = tables.causes(tables.apart(judged.cells), judged.evidence)
+    checks = tables.causes(tables.apart(judged), judged.evidence)
     parts = [
         "# Does it reproduce?\n",
         "This page is generated from the run records. Notebook `17_does_it_reproduce` gives the "

@@ -1,16 +1,20 @@
 """The frames of verdicts, as tables for a reader."""
 
+import math
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
 import pandas as pd
 
-from cl_core.report.estimates import Estimate
+from cl_core.report.estimates import ENOUGH, Estimate
 from cl_core.report.labels import DATASETS, REPAIRED, dataset_label, listed, method_label
 from cl_core.report.tables import Table
-from cl_course.reproduction.evidence import Evidence
+from cl_course.reproduction.evidence import Evidence, kinds
+from cl_course.reproduction.published import published
 from cl_course.reproduction.readings import READINGS
-from cl_course.reproduction.verdicts import BLOCK
+from cl_course.reproduction.verdicts import BLOCK, Verdicts
+from cl_course.samples import p_alike, pooled
 
 EQUIVALENCES = ["equivalent", "different", "inconclusive", "collapsed", "other protocol", "not run"]
 
@@ -26,10 +30,10 @@ def claims_table(caption: str, claims: pd.DataFrame) -> Table:
         ]
         for row in claims.itertuples()
     ]
-    headings = ["Section", "Claim", "Metric", "Dataset", "Verdict", "Least lead", "n", "Signs"]
+    headings = ["Section", "Claim", "Metric", "Dataset", "Verdict", "Weakest lead", "n", "Signs"]
     note = (
-        "The least lead is that of the pair of methods with the smallest difference in the claim's "
-        "favour, with its 95% interval and the fewest runs behind it. Signs counts the comparisons "
+        "The weakest lead is that of the pair of methods for which the claim is least certain, "
+        "with its 95% interval and the fewest runs behind it. Signs counts the comparisons "
         "whose mean agrees with the claim, those that were run, and all that it makes."
     )
     return _table(caption, headings, rows, claims, 5, note)
@@ -74,9 +78,18 @@ def counts_table(cells: pd.DataFrame) -> Table:
     return Table("The distinct published cells, by verdict.", columns, rows, data, 1, note)
 
 
-def apart(cells: pd.DataFrame) -> pd.DataFrame:
-    """The distinct cells that are `different`, or whose 90% interval lies beyond the margin."""
-    return cells.query("distinct and (equivalence == 'different' or beyond_margin)")
+def apart(judged: Verdicts) -> pd.DataFrame:
+    """The distinct cells whose gap needs a cause.
+
+    They are `different`, or their interval lies beyond the margin, or their mean does in a table
+    of accuracy or retention that is `different`.
+    """
+    cells = judged.cells
+    differing = judged.tables.query("verdict == 'different' and metric != 'bias'")
+    is_among = cells.set_index(BLOCK).index.isin(differing.set_index(BLOCK).index)
+    is_far = (cells["difference"].abs() > cells["margin"]) & (cells["ours_runs"] >= ENOUGH)
+    wanted = (cells["equivalence"] == "different") | cells["beyond_margin"] | (is_among & is_far)
+    return cells[cells["distinct"] & wanted]
 
 
 def causes(cells: pd.DataFrame, evidence: Evidence) -> pd.DataFrame:
@@ -110,6 +123,39 @@ def causes_table(caption: str, checks: pd.DataFrame) -> Table:
         "A gap is our mean less the paper's. The last column describes the means, and is no test."
     )
     return _table(caption, [*headings, "Gap then (n)", "Effect"], rows, checks, 4, note)
+
+
+def pools_table(evidence: Evidence) -> Table:
+    """For each kind of cell, its pooled standard deviation and the test that allows it."""
+    rows, names = [], ["dataset", "memory", "method", "metric"]
+    printed = published().drop_duplicates(names).set_index(names)
+    for (dataset, metric, correction), cells in kinds().items():
+        samples = {c: s for c in cells if len(s := evidence.scores(c, metric)) >= ENOUGH}
+        if len(found := [*samples.values()]) > 1:
+            papers = [Estimate(*printed.loc[(*c, metric), "mean":"runs"]) for c in samples]
+            rows.append(
+                {
+                    "dataset": dataset,
+                    "metric": metric,
+                    "correction": correction,
+                    "cells": len(found),
+                }
+                | {"p": p_alike(found), "pooled": found[0].pool is not None}
+                | {"ours": math.sqrt(pooled(found).value)}
+                | {"paper": math.sqrt(fmean(paper.deviation**2 for paper in papers))}
+            )
+    texts = [
+        [
+            *(dataset_label(row["dataset"]), row["metric"], row["correction"].upper() or "none"),
+            *(str(row["cells"]), f"{row['p']:.2f}", "yes" if row["pooled"] else "no"),
+            *(f"{row[side]:.1f}" for side in ("ours", "paper")),
+        ]
+        for row in rows
+    ]
+    headings = ["Dataset", "Metric", "Correction", "Cells", "Bartlett's p", "Pooled"]
+    columns = [("", heading) for heading in [*headings, "Our deviation", "The paper's"]]
+    caption = "The standard deviation of single runs, in each kind of cell."
+    return Table(caption, columns, texts, pd.DataFrame(rows), 3)
 
 
 def _outcome(left: float) -> str:

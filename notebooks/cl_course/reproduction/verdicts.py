@@ -73,7 +73,7 @@ def judge_claims(scores: Scores) -> pd.DataFrame:
         for dataset, part in claim.by_dataset().items():
             comparisons, averages = part.comparisons(scores), part.averages(scores)
             run = [gap for gap in comparisons if gap.n]
-            weakest = min(averages, key=lambda gap: gap.mean).estimate if run else Estimate.of([])
+            weakest = min((gap.estimate for gap in averages), key=_least, default=Estimate.of([]))
             methods = [method for terms in part.contrasts for _, (_, _, method) in terms]
             rows.append(
                 {"section": claim.source, "claim": claim.text, "metric": claim.metric}
@@ -85,6 +85,11 @@ def judge_claims(scores: Scores) -> pd.DataFrame:
                 | {"cells": len(comparisons), "repaired": any(map(is_repaired, methods))}
             )
     return pd.DataFrame(rows)
+
+
+def _least(lead: Estimate) -> tuple[int, float]:
+    """Sorts the leads that are not shown first, and then by the lower end of their interval."""
+    return lead.sign, lead.mean - lead.ci95 if lead.n > 1 else -math.inf
 
 
 def judge_tables(scores: Scores) -> pd.DataFrame:
