@@ -1,5 +1,6 @@
 """The metrics, as pure functions on arrays. All but the ratios are on a scale of 0 to 100."""
 
+from collections.abc import Set
 from typing import Any
 
 import numpy as np
@@ -83,9 +84,10 @@ def argmax_bias(probabilities: ArrayLike, labels: ArrayLike) -> float:
 def newest_accuracy(counts: ArrayLike, newest: ArrayLike) -> float:
     """The accuracy on the examples of the classes in `newest`, or NaN if there are none.
 
-    `counts` is a confusion matrix, with a row for each true class.
+    `counts` is a confusion matrix, with a row for each true class. `newest` lists class numbers,
+    or is a mask of the classes.
     """
-    matrix, classes = _array(counts), _array(newest).astype(int)
+    matrix, classes = _with_classes(counts, newest)
     total = matrix[classes].sum()
     return float(100 * matrix[classes, classes].sum() / total) if total else np.nan
 
@@ -95,9 +97,9 @@ def newest_share(counts: ArrayLike, newest: ArrayLike) -> float:
 
     1 is fair, more leans to those classes, and less leans to the others. Unlike a divergence, it
     has a direction, and it does not shrink when they are a small part of all the classes.
-    `counts` is a confusion matrix, with a row for each true class.
+    `counts` and `newest` are as for `newest_accuracy`.
     """
-    matrix, classes = _array(counts), _array(newest).astype(int)
+    matrix, classes = _with_classes(counts, newest)
     total = matrix[classes].sum()
     return float(matrix[:, classes].sum() / total) if total else np.nan
 
@@ -133,6 +135,23 @@ def _array(values: Any) -> np.ndarray:
         values = values.detach().cpu()
         values = values.double() if values.is_floating_point() else values
     return np.asarray(values)
+
+
+def _with_classes(counts: ArrayLike, newest: Any) -> tuple[np.ndarray, np.ndarray]:
+    matrix = _array(counts)
+    chosen = _array(sorted(newest) if isinstance(newest, Set) else newest).ravel()
+    if matrix.ndim != 2 or len(matrix) != matrix.shape[1] or not (matrix >= 0).all():
+        raise InputError(f"Expected a square confusion matrix of counts, not shape {matrix.shape}.")
+    if chosen.dtype == bool and len(chosen) == len(matrix):
+        return matrix, np.flatnonzero(chosen)
+    # A mask of zeros and ones repeats a number, and so is not taken for classes 0 and 1.
+    classes = np.intersect1d(chosen, range(len(matrix))) if chosen.dtype.kind in "iuf" else []
+    if len(classes) < len(chosen):
+        raise InputError(
+            f"newest must list different classes from 0 to {len(matrix) - 1}, or be a mask of "
+            f"{len(matrix)} booleans, not {chosen.tolist()!r:.80}."
+        )
+    return matrix, np.array(classes, int)
 
 
 def _checked(probabilities: ArrayLike, labels: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

@@ -9,6 +9,8 @@ from hypothesis import settings
 
 from helpers import ROOT, SHARED
 
+# The model hub's client reads these as it is imported, so a fixture would come too late.
+os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(ROOT / "build" / "no-models"))
 torch.set_num_threads(1)
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")

@@ -2,7 +2,9 @@
 
 import argparse
 import re
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 from cl_core._internal.devices import find_devices
 from cl_core._internal.errors import InputError
@@ -36,18 +38,20 @@ def _minutes(limit: str) -> int:
     return (days * 24 + hours) * 60 + minutes
 
 
+def given(options: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
+    """The value of each flag among these `names` that was used."""
+    return {name: value for name in names if (value := getattr(options, name)) is not None}
+
+
 def experiment_of(options: argparse.Namespace, seed: int = 0) -> Experiment:
     """The experiment that the flags describe, with a user's data read."""
-    protocol, reading = (
-        {name: value for name in names if (value := getattr(options, name)) is not None}
-        for names in (["memory", *(each.name for each in SETTINGS)], DATA)
-    )
+    protocol = given(options, ["memory", *(each.name for each in SETTINGS)])
     # Reading a large folder takes a while, so mistakes in the rest are looked for first.
     early = {name: getattr(options, name) for name in ("memory", "backbone", "image_size")}
     draft = Experiment(method=options.method, seed=seed, **early)
     if getattr(options, "executor", "local") == "local":
         find_devices(options.device)
-    dataset = resolve(options.dataset, draft.framing, **reading)
+    dataset = resolve(options.dataset, draft.framing, **given(options, DATA))
     experiment = Experiment.under(options.protocol, dataset, options.method, seed=seed, **protocol)
     if experiment.training().optimiser == "fine-tune" and "probes" not in protocol:
         return replace(experiment, probes=FINE_TUNING_PROBES)

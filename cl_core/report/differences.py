@@ -31,7 +31,8 @@ def compare(
     the frame gets a column, so nothing is averaged across it.
 
     Args:
-        frame: What `sweep` returned, or several such frames joined.
+        frame: What `sweep` returned, or several such frames joined. A row from elsewhere needs
+            a method and a seed, and is paired with the baseline if it has its settings.
         baseline: The name of the method that the others are compared with. By default the first.
         metrics: The measures to show, or any numeric columns that you have added to the frame.
         caption: The first words of the caption, which goes on to list the shared settings.
@@ -52,7 +53,7 @@ def compare(
     metrics = [one_of("metric", metric, dict.fromkeys([*MEASURES, *numeric])) for metric in metrics]
     for metric in differences or []:
         one_of("metric", metric, metrics)
-    design = Design.of(frame, baseline)
+    design = Design.of(frame.assign(**{m: np.nan for m in metrics if m not in frame}), baseline)
     rows = list(_rows(design))
     ends = BEST | (dict(best) if isinstance(best, Mapping) else {}) if best else {}
 
@@ -70,7 +71,7 @@ def compare(
     bold = frozenset((i, j) for j, column in enumerate(columns) for i in column.best)
     shared = ", ".join(f"{name} {value}" for name, value in design.shared().items())
     return Table(
-        f"{caption} Settings: {shared}.".strip(),
+        f"{caption} Settings: {shared}.".strip() if shared else caption,
         [("", column.heading) for column in columns],
         [[column.cells[i] for column in columns] for i in range(len(rows))],
         pd.DataFrame([row.figures(metric) for row in rows for metric in metrics]),
@@ -124,7 +125,8 @@ class _Column:
 
 
 def _rows(design: Design) -> Iterator[_Row]:
-    blocks = design.frame.set_index("seed").groupby(design.settings, sort=False)
+    frame = design.frame.set_index("seed")
+    blocks = frame.groupby(design.settings, sort=False) if design.settings else [((), frame)]
     for number, (_, block) in enumerate(blocks):
         names = {name: block[name].iloc[0] for name in design.varying}
         control = block[block["method"] == design.baseline]

@@ -8,6 +8,7 @@ import pandas as pd
 from cl_core._internal.errors import InputError, one_of
 from cl_core.report.settings import varying, versioned
 from cl_core.study.experiment import Experiment
+from cl_core.study.keys import FIRST_FORMAT
 from cl_core.study.records import Result
 from cl_core.study.store import Store, scratch_store
 
@@ -26,18 +27,38 @@ def results_of(
         frame: Rows that differ only in their method and their seed.
         store: Where the records are, if the frame no longer knows.
     """
-    frame, place = frame.drop_duplicates("key"), store or frame.attrs.get("store")
+    frame, place = _each_once(frame), store or frame.attrs.get("store")
     if frame.duplicated(["method", "seed"]).any():
         raise InputError("A method has one seed twice, so pick the rows of one setting first.")
-    found = scratch_store().find(frame["key"])
-    if place:
-        found |= (place if isinstance(place, Store) else Store(place)).find(frame["key"])
-    if missing := frame.loc[~frame["key"].isin(found), "method"].tolist():
-        raise InputError(f"No record of {missing[0]} was found. Say where it is, with store=.")
-    return {
-        str(m): [found[key] for key in rows["key"]]
-        for m, rows in frame.groupby("method", sort=False)
-    }
+    if len(copies := frame[frame["key"].isna() | frame.duplicated("key")]):
+        raise InputError(f"{copies['method'].iloc[0]} has no key of its own, and so no record.")
+    stores = [place if isinstance(place, Store) else Store(place)] if place else []
+    found = [each.find(frame["key"]) for each in [*stores, scratch_store()]]
+    results: dict[str, list[Result]] = {}
+    for row in frame.to_dict("records"):
+        if not (records := [each[row["key"]] for each in found if row["key"] in each]):
+            raise InputError(f"No record of {row['method']} was found. Say where, with store=.")
+        # A forced repeat has the key of the study's record, so the score tells which this is.
+        same = (record for record in records if record.accuracy == row.get("accuracy"))
+        results.setdefault(str(row["method"]), []).append(next(same, records[0]))
+    return results
+
+
+def _each_once(frame: pd.DataFrame) -> pd.DataFrame:
+    """The `frame` without the second copy of a run that two joined sweeps both hold."""
+    if not {"method", "seed"} <= {*frame} or frame[["method", "seed"]].isna().any(axis=None):
+        raise InputError("Every row needs a method and a seed.")
+    absent = [name for name in ("key", "code") if name not in frame]
+    frame = frame.reset_index(drop=True).assign(**dict.fromkeys(absent, None))
+    run = ["key", "method", "seed"]
+    twins = frame[frame["key"].notna() & frame.duplicated(run, keep=False)]
+    copies = [
+        row
+        for _, rows in twins.groupby(run)
+        if rows.map(str, na_action="ignore").nunique().max() == 1
+        for row in rows.index[1:]
+    ]
+    return frame.drop(copies)
 
 
 @dataclass(frozen=True)
@@ -52,7 +73,7 @@ class Design:
     @classmethod
     def of(cls, frame: pd.DataFrame, baseline: str | None) -> "Design":
         """From a sweep's frame. The `baseline` is by default its first method."""
-        frame = frame.drop_duplicates("key").copy()
+        frame = _each_once(frame)
         methods = frame["method"].unique()
         baseline = one_of("baseline", baseline or methods[0], methods)
         settings = _settings_of(frame)
@@ -65,19 +86,29 @@ class Design:
         frame["method"] = versioned(frame["method"], frame["code"])
         if baseline not in set(frame["method"]):
             raise InputError(f"The frame holds several versions of the baseline {baseline}.")
+        if len(twice := frame[frame.duplicated([*settings, "method", "seed"])]):
+            raise InputError(
+                f"{twice['method'].iloc[0]} has several rows for seed {twice['seed'].iloc[0]} "
+                "under the same settings. Tell them apart by their method or in a column of text."
+            )
         return cls(frame, baseline, settings, differing)
 
     def shared(self) -> dict[str, str]:
-        """The settings that are in use and the same in all the runs, for a caption."""
+        """The settings that all the runs share, but for those that are off as usual."""
         names = [name for name in self.settings if name not in (*self.varying, *_DIGESTS)]
         values = {name: self.frame[name].iloc[0] for name in names}
-        return {k: v for k, v in values.items() if v not in ("none", "False", "0") or k == "memory"}
+        return {
+            name: value
+            for name, value in values.items()
+            if value not in ("none", "False", "0") or name == "memory" or FIRST_FORMAT.get(name)
+        }
 
 
 def _settings_of(frame: pd.DataFrame) -> list[str]:
     """Text that the user has added is a setting too, unless it merely goes with the method."""
     texts = [c for c in frame.select_dtypes(exclude="number") if c not in ("method", "key", "code")]
-    added = [c for c in texts if frame.groupby(["method", "code"])[c].nunique().max() > 1]
+    methods = frame.groupby(["method", "code"], dropna=False)
+    added = [column for column in texts if methods[column].nunique().max() > 1]
     return [column for column in frame if column in (*SETTINGS, *added)]
 
 

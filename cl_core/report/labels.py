@@ -86,7 +86,7 @@ def setting_label(setting: Setting) -> str:
     short = f", {setting.per_class} a class" if setting.per_class else ""
     kind = f", {setting.stream}" if setting.stream else ""
     kind += ", MLP" if setting.backbone == "mlp" else ""
-    kind += f", {setting.variant}" if setting.variant else ""
+    kind += "".join(f", {part}" for part in (setting.departures, setting.variant) if part)
     return f"{dataset_label(setting.dataset)}{kind}{short}, memory {setting.memory:,}"
 
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,6 +14,7 @@ from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import offset_copy
 
+from cl_core._internal.errors import InputError
 from cl_core.report.curves import by_seed
 from cl_core.report.estimates import ENOUGH, Estimate
 from cl_core.report.frames import results_of
@@ -22,6 +23,7 @@ from cl_core.report.style import literal, look, looks
 from cl_core.study.records import Result
 
 ByMethod = Mapping[str, Sequence[Result]]
+ByClass = Callable[[Result], np.ndarray]
 Key = TypeVar("Key")
 MAX_NAMED_CLASSES = 20  #: with more, axes show positions instead of names
 REACH = 10  #: how many points an axis extends beyond the means to show their intervals
@@ -81,7 +83,7 @@ def curves(
         notes = [f"Mean of the last {window} points."] * (window > 1)
         notes += ["Bands: 95% intervals."] * bool(ax.collections)
         legend_below(ax, " ".join(notes))
-        _mark_tasks(ax, found[next(iter(tables))][0])
+        _mark_tasks(ax, found[next(iter(tables))])
         # The first few points are an untrained network's, and would set the scale for the rest.
         settled = (table.iloc[len(table) // 40 :] for table in tables.values())
         top = 1.25 * max(table.mean(axis=1).max() for table in settled)
@@ -91,77 +93,103 @@ def curves(
     return ax
 
 
+def arrival_order(result: Result) -> np.ndarray:
+    """A run's classes in the order in which they arrived. Seeds are pooled by place in it."""
+    return np.concatenate(result.record["stream"]["tasks"])
+
+
+def class_names(results: Iterable[Result]) -> list[str] | None:
+    """The class at each place of arrival. None if the runs differ in that."""
+    first, *others = {tuple(run.classes[c] for c in arrival_order(run)) for run in results}
+    return None if others else list(first)
+
+
+def task_ends(results: Iterable[Result]) -> list[int]:
+    """The steps after which a new task begins in all the runs."""
+    streams = [run.record["stream"] for run in results]
+    return sorted(
+        set.intersection(*({e for e in s["task_ends"] if e < s["steps"]} for s in streams))
+    )
+
+
 def predicted_share(results: Sequence[Result]) -> np.ndarray:
-    """The percentage of test predictions that go to each class, over all the runs."""
+    """The percentage of test predictions that go to each class, over runs of one class order."""
+    if class_names(results) is None:
+        raise InputError("These runs differ in their class order, so take each by itself.")
     counts = np.sum([result.confusion.sum(0) for result in results], axis=0)
     return 100 * counts / counts.sum()
 
 
 def class_shares(ax: Axes, results: ByMethod) -> Axes:
     """How often each class is predicted on the test set, against how often it occurs."""
-    first = next(runs[0] for runs in results.values() if runs)
-    order, truth = _stream_order(first), first.confusion.sum(1)
-    shares = {m: (predicted_share(runs), runs) for m, runs in results.items() if runs}
-    share_bars(ax, first, shares, 100 * truth[order] / truth.sum())
+    results = {method: runs for method, runs in results.items() if runs}
+    share_bars(ax, results, lambda run: run.confusion.sum(0), lambda run: run.confusion.sum(1))
     ax.set_ylabel("Share of test predictions (%)")
     return ax
 
 
-def share_bars(
-    ax: Axes,
-    first: Result,
-    shares: Mapping[str, tuple[np.ndarray, Sequence[Result]]],
-    truth: np.ndarray,
-) -> None:
-    """Each method's `shares` in order of arrival, against the `truth`, summed by `class_groups`."""
-    order, width = _stream_order(first), 0.84 / len(shares)
-    kind, groups = class_groups(first)
-    at, truth = np.arange(len(groups)), truth[np.argsort(order)]
-    for index, (method, style) in enumerate(looks(shares).items()):
-        share, runs = shares[method]
+def share_bars(ax: Axes, results: ByMethod, predicted: ByClass, true: ByClass) -> None:
+    """Each method's `pooled_shares` of what is `predicted`, against those of what is `true`."""
+    everything = [run for runs in results.values() for run in runs]
+    (kind, labels), width = bar_labels(everything), 0.84 / len(results)
+    at = np.arange(len(labels))
+    for index, (method, style) in enumerate(looks(results).items()):
         ax.bar(
-            at + (index - (len(shares) - 1) / 2) * width,
-            [share[group].sum() for group in groups],
+            at + (index - (len(results) - 1) / 2) * width,
+            pooled_shares(results[method], predicted),
             width,
             hatch={"-": None, "--": "////", ":": "...."}[style["linestyle"]],
-            label=legend_label(method, runs),
+            label=legend_label(method, results[method]),
             facecolor=style["color"],
             edgecolor="white",
             linewidth=0,
         )
-    heights, edges = [truth[group].sum() for group in groups], np.arange(len(groups) + 1) - 0.5
+    heights, edges = pooled_shares(everything, true), np.arange(len(at) + 1) - 0.5
     ax.stairs(heights, edges, baseline=None, color="black", linestyle=":", label="True share")
-    if kind == "Class":
-        _name_classes(ax.xaxis, first)
+    is_named = kind == "Class" and class_names(everything)
+    if is_named:
+        _name_classes(ax.xaxis, everything)
     else:
-        ax.set_xticks(at[:: 1 + len(at) // 15], at[:: 1 + len(at) // 15] + 1)
+        ax.set_xticks(at[:: 1 + len(at) // 15], labels[:: 1 + len(at) // 15])
     ax.set_xlabel(f"{kind}, in order of arrival")
-    legend_below(ax, drop=75 if kind == "Class" else 32)
+    legend_below(ax, drop=75 if is_named else 32)
 
 
-def class_groups(result: Result) -> tuple[str, list[np.ndarray]]:
-    """What one bar stands for, and each bar's classes. Many classes are too many for a bar each."""
-    order, tasks = _stream_order(result), result.record["stream"]["tasks"]
-    if len(order) <= MAX_NAMED_CLASSES:
-        return "Class", list(order[:, None])
-    if len(tasks) > 1:
-        return "Task", [np.array(task) for task in tasks]
-    return "Tenth of the classes", np.array_split(order, 10)
+def pooled_shares(runs: Sequence[Result], counts: ByClass) -> np.ndarray:
+    """Each bar's percentage of the runs' `counts`, whose last axis has the classes by number."""
+    bars = []
+    for run in runs:
+        own = counts(run)
+        bars.append(np.stack([own[..., group].sum(-1) for group in _class_groups(run)[1]], -1))
+    total = np.sum(bars, axis=0)
+    return 100 * total / total.sum(-1, keepdims=True)
+
+
+def bar_labels(runs: Sequence[Result]) -> tuple[str, list[str]]:
+    """What one bar stands for, and what each is called."""
+    kind, groups = _class_groups(runs[0])
+    names = class_names(runs) if kind == "Class" else None
+    return kind, names or [str(place + 1) for place in range(len(groups))]
+
+
+def pooled_confusion(runs: Sequence[Result]) -> np.ndarray:
+    """The sum of the runs' confusion matrices, each with its classes in their order of arrival."""
+    return np.sum([run.confusion[np.ix_(*[arrival_order(run)] * 2)] for run in runs], axis=0)
 
 
 def confusion(ax: Axes, results: Sequence[Result]) -> Axes:
     """Each row is a true class, and sums to 100%."""
-    order = _stream_order(results[0])
-    counts = np.sum([result.confusion for result in results], axis=0)[np.ix_(order, order)]
+    counts = pooled_confusion(results)
     rows = 100 * counts / np.maximum(counts.sum(1, keepdims=True), 1)
-    top = 100 if len(order) <= MAX_NAMED_CLASSES else 30
+    top = 100 if len(counts) <= MAX_NAMED_CLASSES else 30
     image = ax.imshow(rows, cmap="Greys", vmin=0, vmax=top, interpolation="nearest")
     extend = "neither" if top == 100 else "max"
     ax.figure.colorbar(image, ax=ax, label="Share of the row (%)", shrink=0.75, extend=extend)
     for axis in (ax.xaxis, ax.yaxis):
-        _name_classes(axis, results[0])
+        _name_classes(axis, results)
     title = legend_label(results[0].config["method"], results)
-    ax.set(xlabel="Predicted class", ylabel="True class", title=title)
+    place = "" if class_names(results) else ", in order of arrival"
+    ax.set(xlabel=f"Predicted class{place}", ylabel=f"True class{place}", title=title)
     return ax
 
 
@@ -341,23 +369,30 @@ def _without_and_with_obc(results: ByMethod, metric: str) -> dict[str, np.ndarra
     return found
 
 
-def _stream_order(result: Result) -> np.ndarray:
-    return np.concatenate(result.record["stream"]["tasks"])
+def _class_groups(result: Result) -> tuple[str, list[np.ndarray]]:
+    """What one bar stands for, and each bar's classes. Many classes are too many for a bar each."""
+    order, tasks = arrival_order(result), result.record["stream"]["tasks"]
+    if len(order) <= MAX_NAMED_CLASSES:
+        return "Class", list(order[:, None])
+    if len(tasks) > 1:
+        return "Task", [np.array(task) for task in tasks]
+    return "Tenth of the classes", np.array_split(order, 10)
 
 
-def _name_classes(axis: Axis, result: Result) -> None:
-    order = _stream_order(result)
-    if len(order) > MAX_NAMED_CLASSES:
+def _name_classes(axis: Axis, results: Sequence[Result]) -> None:
+    names, count = class_names(results), len(results[0].classes)
+    if count > MAX_NAMED_CLASSES:
         axis.set_major_locator(MaxNLocator(5, integer=True))
-        return
-    slant: dict[str, Any] = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"}
-    names = [literal(name) for name in np.array(short_names(result.classes))[order].tolist()]
-    axis.set_ticks(range(len(order)), names, size=8, **(slant if axis is axis.axes.xaxis else {}))
+    elif names is None:
+        axis.set_ticks(range(count), [str(place + 1) for place in range(count)], size=8)
+    else:
+        slant: dict[str, Any] = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"}
+        short = np.array(short_names(results[0].classes))[arrival_order(results[0])].tolist()
+        style = slant if axis is axis.axes.xaxis else {}
+        axis.set_ticks(range(count), list(map(literal, short)), size=8, **style)
 
 
-def _mark_tasks(ax: Axes, result: Result) -> None:
-    stream = result.record["stream"]
-    for end in stream["task_ends"]:
-        if end < stream["steps"]:
-            ax.axvline(end, color="0.85", linewidth=0.8, zorder=0)
-    ax.set_xlim(0, stream["steps"])
+def _mark_tasks(ax: Axes, results: Sequence[Result]) -> None:
+    for end in task_ends(results):
+        ax.axvline(end, color="0.85", linewidth=0.8, zorder=0)
+    ax.set_xlim(0, results[0].record["stream"]["steps"])

@@ -22,13 +22,17 @@ class Store:
     """Writes records to `folder`, and also finds those in the folders of `also`.
 
     With `compress` it writes `.json.gz` files, in a folder for each dataset. Every store reads
-    both kinds of file, at any depth.
+    both kinds of file, at any depth. One that `defers` prefers a record in `also` to its own.
     """
 
     def __init__(
-        self, folder: Path | str, also: Sequence[Path] = (), compress: bool = False
+        self,
+        folder: Path | str,
+        also: Sequence[Path] = (),
+        compress: bool = False,
+        defers: bool = False,
     ) -> None:
-        self.compress = compress
+        self.compress, self.defers = compress, defers
         self.folder = Path(folder).expanduser().resolve()
         self.also = [path for path in dict.fromkeys(also) if path != self.folder]
 
@@ -69,7 +73,7 @@ class Store:
 
     def _index(self) -> dict[str, list[Path]]:
         index: dict[str, list[Path]] = {}
-        for folder in (self.folder, *self.also):
+        for folder in (*self.also, self.folder) if self.defers else (self.folder, *self.also):
             for key, path in _files(folder):
                 index.setdefault(key, []).append(path)
         return index
@@ -82,11 +86,15 @@ def evidence_store() -> Store:
     return Store(workspace() / "results", [shipped("results")], compress=True)
 
 
-def scratch_store() -> Store:
-    """Where exploring is cached. The study's records are found from here too."""
+def scratch_store(forced: bool = False) -> Store:
+    """Where exploring is cached. The study's records are found from here too.
+
+    They go before a repeat of them, except for a caller that has `forced` that repeat.
+    """
     if named := folder_from("CL_CORE_RESULTS"):
         return Store(named)
-    return Store(workspace() / "build" / "results", [workspace() / "results", shipped("results")])
+    studys = [workspace() / "results", shipped("results")]
+    return Store(workspace() / "build" / "results", studys, defers=not forced)
 
 
 def _compact(value: object) -> str:

@@ -16,18 +16,17 @@ FRAMES = 50
 def shifting_predictions(results: plots.ByMethod) -> bytes:
     """A panel for each method of the `results`, with its predictions on the examples so far."""
     figure, axes = plots.panels(len(results), size=(4.2, 3.2), sharey=True)
-    first = next(iter(results.values()))[0]
-    kind, groups = plots.class_groups(first)
-    names = np.array(plots.short_names(first.classes))[[group[0] for group in groups]]
-    steps = np.linspace(0, first.record["stream"]["steps"], FRAMES + 1)[1:]
-    at, moving = np.arange(len(groups)), []
+    everything = [run for runs in results.values() for run in runs]
+    labels = list(map(literal, plots.short_names(plots.bar_labels(everything)[1])))
+    streams = [run.record["stream"] for run in everything]
+    steps = np.linspace(0, streams[0]["steps"], FRAMES + 1)[1:]
+    at, moving = np.arange(len(labels)), []
     for ax, (method, runs) in zip(axes, results.items(), strict=True):
         bars = ax.bar(at, 0, color=look(method)["color"], animated=True)
         line = ax.stairs(0 * at, np.arange(len(at) + 1) - 0.5, color="black", linestyle=":")
         line.set(animated=True, label="True share")
         predicted, true = (bars_along(runs, curve, steps) for curve in ("predicted", "true"))
         moving.append((ax, bars, line, predicted, true))
-        labels = map(literal, names) if kind == "Class" else map(str, at + 1)
         ax.set_xticks(at, labels, rotation=50, ha="right", rotation_mode="anchor", size=8)
         ax.set(ylim=(0, 65), title=plots.legend_label(method, runs))
     axes[0].set_ylabel("Share of predictions (%)")
@@ -46,8 +45,8 @@ def shifting_predictions(results: plots.ByMethod) -> bytes:
                 ax.draw_artist(bar)
             line.set_data(true[frame])
             ax.draw_artist(line)
-        task = np.searchsorted(first.record["stream"]["task_ends"], step) + 1
-        clock.set_text(f"Step {step:,.0f}, in task {task}")
+        task, *others = {np.searchsorted(stream["task_ends"], step) + 1 for stream in streams}
+        clock.set_text(f"Step {step:,.0f}" + f", in task {task}" * (not others))
         figure.draw_artist(clock)
         picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
         frames.append(picture.quantize(32, dither=Image.Dither.NONE))

@@ -14,13 +14,14 @@ from matplotlib.figure import Figure
 from cl_core.report import plots
 from cl_core.report.curves import by_seed
 from cl_core.report.labels import DATASETS, dataset_label, method_label
+from cl_core.report.settings import departures
 from cl_core.report.style import PALETTE, look, styled
 from cl_core.study.protocol import PROTOCOL
 from cl_core.study.records import Result
 from cl_core.study.store import evidence_store
 from cl_course.presenter import png
 from cl_course.reproduction.evidence import Evidence
-from cl_course.shares import POOLED_PROBES, bars_along, shares_along
+from cl_course.shares import POOLED_PROBES, bars_along, counts_along
 
 POSITIONS = 50  #: of the slider
 FIRST_METHODS = ("er", "er+obc")
@@ -61,9 +62,14 @@ def recorded(more: Iterable[Result] = ()) -> dict[str, ByMemory]:
     ours = [run for runs in Evidence(evidence_store()).on_protocol.values() for run in runs]
     ours.sort(key=lambda run: [*DATASETS, run.config["dataset"]].index(run.config["dataset"]))
     found: dict[str, ByMemory] = {}
-    for run in [*more, *ours]:
+    # A run under other settings must not be averaged with ours, so those are part of its name.
+    named = {run.key: (run, departures(run.config)) for run in more}
+    for run, changed in (named | {run.key: (run, None) for run in ours}).values():
         if run.retention is not None:
-            methods = found.setdefault(run.config["dataset"], {})
+            dataset = run.config["dataset"]
+            methods = found.setdefault(
+                f"{dataset_label(dataset)}, {changed}" if changed else dataset, {}
+            )
             runs = methods.setdefault(run.config["memory"], {}).setdefault(run.config["method"], [])
             runs.append(run)
     return found
@@ -88,18 +94,15 @@ def moment(results: plots.ByMethod, percent: float) -> Figure:
     step = percent / 100 * first.record["stream"]["steps"]
     plots.curves(left, results, bands=False)
     left.axvline(step, color="black", linewidth=1)
-    at = np.array([step])
-    shares = {m: (shares_along(runs, "predicted", at)[0], runs) for m, runs in results.items()}
-    truth = shares_along([first], "true", at)[0, np.concatenate(first.record["stream"]["tasks"])]
-    plots.share_bars(right, first, shares, truth)
+    plots.share_bars(right, results, counts_along("predicted", step), counts_along("true", step))
     right.set(ylabel="Share of predictions (%)", title=f"On past examples, near step {step:,.0f}")
     return figure
 
 
 def _setting(methods: dict[str, list[Result]]) -> dict[str, Any]:
     """What the script draws for one dataset and memory. It is rounded, to keep it small."""
-    first = next(iter(methods.values()))[0]
-    stream, (kind, groups) = first.record["stream"], plots.class_groups(first)
+    everything = [run for runs in methods.values() for run in runs]
+    stream, (kind, labels) = everything[0].record["stream"], plots.bar_labels(everything)
     steps = np.linspace(0, stream["steps"], POSITIONS + 1)[1:]
     lines = []
     for method, table in sorted(by_seed(methods, "retention", POOLED_PROBES).items()):
@@ -115,10 +118,10 @@ def _setting(methods: dict[str, list[Result]]) -> dict[str, Any]:
         )
     return {
         "steps": stream["steps"],
-        "ends": stream["task_ends"][:-1],
+        "ends": plots.task_ends(everything),
         "kind": kind,
-        "groups": [first.classes[g[0]] if kind == "Class" else n + 1 for n, g in enumerate(groups)],
-        "truth": bars_along([first], "true", steps).round(1).tolist(),
+        "groups": labels,
+        "truth": bars_along(everything, "true", steps).round(1).tolist(),
         "first": first_methods(methods),
         "methods": lines,
     }

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from cl_core._internal.errors import InputError
 from cl_core.data.dataset import unedited
 from cl_core.names import as_method, method_name
-from cl_core.report.settings import Setting, varying, versioned
+from cl_core.report.settings import Setting, departures, varying, versioned
 from cl_core.study.experiment import Experiment
 from cl_core.study.keys import key_of
 from cl_core.study.records import Result, to_frame
@@ -25,6 +25,7 @@ class Grid(list[Experiment]):
 
     live = False
     is_users = False  #: its rows were changed by the notebook's `methods` parameter
+    departs = False  #: it has settings that its protocol does not
     mixes_precision = False  #: its runs in float32 and in bfloat16 share their cells
 
     def accept_bfloat16(self, store: Store) -> None:
@@ -96,4 +97,6 @@ def _cells(
     methods = versioned([config["method"] for config in configs], codes)
     for config, method in zip(configs, methods, strict=True):
         variant = ", ".join(f"{name} {config.get(name)}" for name in names)
-        yield replace(setting, variant=variant or None), method
+        named = [*names, *ignored, "per_class", "stream"]
+        others = departures(config, named + ["backbone"] * (setting.backbone == "mlp"))
+        yield replace(setting, variant=variant or None, departures=others), method

@@ -52,7 +52,7 @@ def reproduce(paths: list[Path], study: Study, output: Path | None, publishes: b
         raise InputError("--publish is for the recorded or paper profile with its own grids.")
     root = (output or workspace() / "build" / study.profile).resolve()
     build = Build(root, may_publish and (publishes or study.profile == "paper"))
-    study = study.declare(paths)
+    study = replace(study, publishes=publishes).declare(paths)
     build.figures.mkdir(parents=True, exist_ok=True)
     with warm_kernels() if len(paths) > 1 else nullcontext() as warm:
         (_on_the_sample if study.is_demo else _on_real_data)(paths, study, build, warm)
@@ -106,6 +106,8 @@ def _parameters(study: Study, build: Build) -> dict[str, Any]:
         given |= {"seeds": study.seeds, "datasets": [*study.datasets], "memory": [*study.memory]}
     if study.methods:
         given["methods"] = [*study.methods]
+    if study.force:  # so that they show the repeats, and not the study's records
+        given["force"] = True
     return given | {"output": str(build.figures)}
 
 
@@ -136,7 +138,7 @@ def _demo_summary(study: Study) -> Table:
     # An illustration has more probes than a table's runs, so it would get a column of its own.
     fewest = min((experiment.probes for experiment in whole), default=0)
     whole = [experiment for experiment in whole if experiment.probes == fewest]
-    runs = Runs(whole, scratch_store(), study.hint)
+    runs = Runs(whole, scratch_store(study.force), study.hint)
     return paper_table(DEMO, runs, SCORES)
 
 

@@ -1,5 +1,6 @@
 """The three profiles, which decide what a notebook's grid runs on and where its output goes."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -39,6 +40,7 @@ class Study:
     output: str = ""
     notebook: str = ""
     methods: Sequence[str] = ()
+    publishes: bool = False  #: runs that depart from the protocol become evidence too
     grids: list[Grid] = field(default_factory=list, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -131,6 +133,7 @@ class Study:
             for seed in seeds or range(min(count, max_seeds or count))
         )
         grid.is_users = bool(rows and self.methods)
+        grid.departs = bool(settings) and any(_departs(each, protocol) for each in grid)
         self._remember(grid, shorten=self.profile != "recorded")
         if protocol in MIXED_PRECISION and "precision" not in settings:
             grid.accept_bfloat16(self.store(grid))
@@ -165,16 +168,24 @@ class Study:
     def hint(self) -> str:
         """The command that trains what this notebook lacks."""
         profile = "demo" if self.is_demo else "paper"
-        words = ["cl-core reproduce", *self.notebook.split("_")[:1], "--profile", profile]
-        words += [f"--dataset {dataset}" for dataset in self.datasets]
-        return " ".join(words + [f"--seeds {self.seeds}"] * bool(self.seeds))
+        words = ["cl-core", "reproduce", *filter(None, self.notebook.split("_")[:1])]
+        flags = [("profile", profile), *(("dataset", name) for name in self.datasets)]
+        flags += [("seeds", str(self.seeds or "")), ("methods", ",".join(self.methods))]
+        flags += [
+            ("memory", ",".join(map(str, self.memory))),
+            ("per-class", str(self.per_class or "")),
+        ]
+        return shlex.join(
+            words + [w for flag, value in flags if value for w in (f"--{flag}", value)]
+        )
 
     def store(self, grid: Grid) -> Store:
         """Where the `grid`'s records go: with the study's evidence, or among scratch results."""
         explores = grid.live or grid.is_users or self.is_demo
-        if self.profile == "paper" and (self.per_class or self.memory):
-            explores = True
-        return scratch_store() if explores else evidence_store()
+        if self.profile == "paper":
+            explores |= bool(self.per_class or self.memory) or (grid.departs and not self.publishes)
+        is_forced = self.force and (grid.live or self.profile != "recorded")
+        return scratch_store(is_forced) if explores else evidence_store()
 
     def fill(self, grids: Sequence[Grid]) -> None:
         """Train several grids in one sweep for each store, so that they share trajectories."""
@@ -211,7 +222,9 @@ class Study:
         wanted = {e.key(): e for grid in tables for e in grid}
         if not wanted:
             return "These notebooks have no runs for this profile and these datasets."
-        jobs = plan(wanted.values(), self.store(tables[0]), force=self.force)
+        # The scratch store finds the study's records too, so it serves if any grid uses it.
+        store = min(map(self.store, tables), key=lambda store: store.compress)
+        jobs = plan(wanted.values(), store, force=self.force)
         device = find_devices(self.device)[0] if self.executor == "local" else "cpu"
         return timing.describe(
             list(wanted.values()), jobs, device, count_workers(self.workers or None)
@@ -222,3 +235,10 @@ class Study:
             grid[:] = [replace(e, per_class=self.per_class, probes=10) for e in grid]
         self.grids.append(grid)
         return grid
+
+
+def _departs(experiment: Experiment, protocol: str) -> bool:
+    """Whether it differs from the `protocol`'s run in more than the axes of a grid."""
+    axes = experiment.dataset, experiment.method, experiment.memory, experiment.seed
+    kept = {"stream": experiment.stream, "each_task": experiment.each_task}
+    return Experiment.under(protocol, *axes, **kept).settings() != experiment.settings()

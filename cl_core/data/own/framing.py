@@ -1,6 +1,7 @@
 """How a network of timm's or torchvision's was shown its pictures, and framing one like that."""
 
 import re
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import torch
@@ -51,7 +52,7 @@ class Framing(NamedTuple):
         if self.mode:
             from timm.data import create_transform
 
-            own = {"crop_pct": self.crop, "crop_mode": self.mode, "mean": self.fill}
+            own: Any = {"crop_pct": self.crop, "crop_mode": self.mode, "mean": self.fill}
             transform = create_transform(
                 (3, height, width), interpolation=self.interpolation, normalize=False, **own
             )
@@ -81,10 +82,9 @@ def library_config(backbone: Any) -> dict[str, Any]:
     if name := timm_name(backbone):
         import timm
 
-        try:
-            return timm.get_pretrained_cfg(name).to_dict()
-        except (RuntimeError, AttributeError):  # an unknown name, which loading will report
-            return {}
+        with suppress(RuntimeError):  # an unknown name, which loading the network will report
+            if config := timm.get_pretrained_cfg(name):
+                return config.to_dict()
     if callable(backbone) and not isinstance(backbone, nn.Module):
         with torch.random.fork_rng([]):
             backbone = backbone()

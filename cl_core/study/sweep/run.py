@@ -50,7 +50,8 @@ def run(
             amplifies.
         store: The folder of records. By default it is `build/results/`, and the study's own records
             are found too.
-        force: Train it again even if it is stored.
+        force: Train it again even if it is stored. A repeat of one of the study's records is
+            returned to this call alone.
 
     Example:
         >>> result = run(Experiment("fashion-mini", "er+obc", backbone="mlp", per_class=20))
