@@ -145,7 +145,7 @@ def _with_classes(counts: ArrayLike, newest: Any) -> tuple[np.ndarray, np.ndarra
     if chosen.dtype == bool and len(chosen) == len(matrix):
         return matrix, np.flatnonzero(chosen)
     # A mask of zeros and ones repeats a number, and so is not taken for classes 0 and 1.
-    classes = np.intersect1d(chosen, range(len(matrix))) if chosen.dtype.kind in "iuf" else []
+    classes: Any = np.intersect1d(chosen, range(len(matrix))) if chosen.dtype.kind in "iuf" else []
     if len(classes) < len(chosen):
         raise InputError(
             f"newest must list different classes from 0 to {len(matrix) - 1}, or be a mask of "

@@ -89,7 +89,11 @@ def curves(
         top = 1.25 * max(table.mean(axis=1).max() for table in settled)
         if name in CURVES:  # none of ours is negative, and a wide band must not squash the lines
             ax.set_ylim(0, 100 if "(%)" in CURVES[name] else top or 1)
-    ax.set(xlabel="Step (grey lines: new task)", ylabel=CURVES.get(name, literal(name)))
+    is_marked = bool(tables and task_ends(found[next(iter(tables))]))
+    ax.set(
+        xlabel="Step" + " (grey lines: new task)" * is_marked,
+        ylabel=CURVES.get(name, literal(name)),
+    )
     return ax
 
 
@@ -114,7 +118,7 @@ def task_ends(results: Iterable[Result]) -> list[int]:
 
 def predicted_share(results: Sequence[Result]) -> np.ndarray:
     """The percentage of test predictions that go to each class, over runs of one class order."""
-    if class_names(results) is None:
+    if len({tuple(arrival_order(result)) for result in results}) > 1:
         raise InputError("These runs differ in their class order, so take each by itself.")
     counts = np.sum([result.confusion.sum(0) for result in results], axis=0)
     return 100 * counts / counts.sum()

@@ -51,7 +51,8 @@ def departures(config: Mapping[str, Any], besides: Iterable[str] = ()) -> str | 
             f"{name} {_text(values[name])}" for name in names if values[name] != usual.get(name)
         ]
         ways.append([f"{protocol} protocol"] * (protocol != papers) + changed)
-    return ", ".join(min(ways, key=len)) or None
+    shortest: list[str] = min(ways, key=len)
+    return ", ".join(shortest) or None
 
 
 @cache

@@ -57,7 +57,7 @@
 
     const x = (share) => LEFT + (RIGHT - LEFT) * share;
     const upright = (share, stroke) => add(curves, "path", { d: `M${x(share)} ${TOP}V${BOTTOM}`, stroke });
-    let y = frame(curves, "Accuracy on the examples seen so far", "Step (grey lines: new task)", "Information retention (%)", 100);
+    let y = frame(curves, "Accuracy on the examples seen so far", ends.length ? "Step (grey lines: new task)" : "Step", "Information retention (%)", 100);
     for (const end of ends) upright(end / steps, "#ddd");
     for (const share of [0, 0.25, 0.5, 0.75])
       add(curves, "text", { x: x(share), y: BOTTOM + 15, "text-anchor": "middle" }, Math.round(share * steps));
