@@ -6,9 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from cl_core._internal.errors import InputError, one_of
-from cl_core.report.settings import varying, versioned
+from cl_core.report.settings import DEFAULTS, varying, versioned
 from cl_core.study.experiment import Experiment
-from cl_core.study.keys import FIRST_FORMAT
 from cl_core.study.records import Result
 from cl_core.study.store import Store, scratch_store
 
@@ -100,7 +99,7 @@ class Design:
         return {
             name: value
             for name, value in values.items()
-            if value not in ("none", "False", "0") or name == "memory" or FIRST_FORMAT.get(name)
+            if value not in ("none", "False", "0") or name == "memory" or DEFAULTS.get(name)
         }
 
 

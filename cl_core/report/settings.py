@@ -11,6 +11,8 @@ from cl_core.study.experiment import Experiment
 from cl_core.study.keys import FIRST_FORMAT
 from cl_core.study.protocol import NAMED, PROTOCOL
 
+DEFAULTS = {each.name: each.default for each in SETTINGS}
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -60,7 +62,7 @@ def _usual(protocol: str, dataset: str) -> dict[str, Any]:
     """A user's data has no protocol, so its tasks, network and rate are always named."""
     if dataset:
         return FIRST_FORMAT | Experiment.under(protocol, dataset).config()
-    return FIRST_FORMAT
+    return DEFAULTS | FIRST_FORMAT
 
 
 def _text(value: object) -> str:

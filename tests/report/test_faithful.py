@@ -50,7 +50,8 @@ def test_two_answers_for_one_run_are_refused(base):
 
 
 def test_a_caption_names_what_was_switched_off():
-    assert "replay_size 0" in compare(sweep([experiment(replay_size=0, steps=2)], 1)).caption
+    caption = compare(sweep([experiment(replay_size=0, standardise=False, steps=2)], 1)).caption
+    assert "replay_size 0" in caption and "standardise False" in caption
 
 
 @pytest.fixture
