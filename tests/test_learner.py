@@ -1,5 +1,6 @@
 """A user's own network and labels, and saving and exporting what was learned."""
 
+import io
 import os
 import pickle
 import warnings
@@ -13,7 +14,7 @@ from cl_core import OBC, DivergedError, InputError, Learner
 from cl_core.adapters import saving
 from cl_core.adapters.calibration import best_temperature
 from cl_core.methods import ER
-from helpers import FIXTURES, TOY, assert_same, batches, python, small_network, teach
+from helpers import EVERY_METHOD, FIXTURES, TOY, assert_same, batches, python, small_network, teach
 
 IMAGES = torch.tensor(TOY.test.images)
 
@@ -270,3 +271,16 @@ def test_format_1_still_opens():
     assert learner.predict(torch.tensor([[-1.0, 0], [1, 0]])) == ["left", "right"]
     learner.observe(torch.tensor([[0.0, 1]]), ["up"])
     assert learner.classes == ["left", "right", "up"]
+
+
+@pytest.mark.parametrize("name", [*EVERY_METHOD, "slda", "srda", "er+even", "er+ema", "er+aobc"])
+def test_the_export_of_a_built_in_method_names_nothing_of_ours(name):
+    learner = teach(Learner(name, "mlp", memory=20), batches()[6:10])
+
+    class Strict(pickle.Unpickler):
+        def find_class(self, module, name):
+            assert not module.startswith("cl_core")
+            return super().find_class(module, name)
+
+    export, x = Strict(io.BytesIO(pickle.dumps(learner.export()))).load(), batches()[0][0]
+    torch.testing.assert_close(export(x).softmax(1), learner.probabilities(x), atol=1e-4, rtol=0)

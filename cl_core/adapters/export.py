@@ -11,6 +11,7 @@ from torch import Tensor, fx, nn
 from cl_core import units
 from cl_core.adapters.backbones import without_hooks
 from cl_core.adapters.inputs import Inputs
+from cl_core.methods.scr import Cosines
 from cl_core.methods.shared.heads import Distances, Head
 from cl_core.models import ChannelsLast, Classifier, Standardise, copied, linear
 from cl_core.state import State
@@ -49,7 +50,7 @@ def plain_module(
         layers.append(linear(weight / temperature, bias / temperature))
     else:
         last = _Logits(copy.deepcopy(output_layer), temperature)
-        layers.append(_trace(last) if isinstance(output_layer, Distances) else last)
+        layers.append(_trace(last) if isinstance(output_layer, Distances | Cosines) else last)
     return nn.Sequential(*layers).eval()
 
 

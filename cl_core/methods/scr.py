@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import ClassVar
 
 import torch
@@ -56,10 +55,22 @@ class SCR(ER):
 
     def _fitted(self, state: State) -> Callable[[Tensor], Tensor]:
         means = nearest_mean(*MemoryView(state).everything, state.classifier.columns)
-        return partial(_cosines, means.to(state.device), self.temperature)
+        return Cosines(means.to(state.device), self.temperature)
+
+
+class Cosines(nn.Module):
+    """Each class's logit is the cosine with its row of `means`, over the `temperature`."""
+
+    def __init__(self, means: nn.Module, temperature: float) -> None:
+        super().__init__()
+        self.means, self.temperature = means, temperature
+
+    def forward(self, features: Tensor) -> Tensor:
+        return _cosines(self.means, self.temperature, features)
 
 
 def _cosines(means: nn.Module, temperature: float, features: Tensor) -> Tensor:
+    """Saved exports name this function, so it keeps its name and its place."""
     return means(F.normalize(features, eps=1e-8)) / temperature
 
 
