@@ -40,7 +40,9 @@ GRIDS = {
         (224, "fine-tune", 3e-5),
     ],
 }
-SETTING = ["network", "frozen", "side", "optimiser", "lr"]
+#: The grids take the features as they come. The setting that they chose is also run standardised.
+CHOSEN = {"frozen": (224, "sgd", 0.1), "unfrozen": (224, "fine-tune", 3e-5)}
+SETTING = ["network", "frozen", "side", "optimiser", "lr", "standardise"]
 
 
 def both_splits(folder: Path, framing: Framing) -> tuple[data.Dataset, int]:
@@ -74,13 +76,17 @@ def search(folder: Path, kind: str, network: str, table: Path) -> None:
     own: Any = Framing.of(backbone)
     shared = ["er", "er+obc", "er+ncm", "er+even" if frozen else "er+even(decay=0)"]
     groups = [shared, ["slda"]] if frozen else [shared]
-    for side, optimiser, lr in GRIDS[kind]:
-        setting = dict(zip(SETTING, [backbone, frozen, side, optimiser, lr], strict=True))
+    rows_wanted = [*((*each, False) for each in GRIDS[kind]), (*CHOSEN[kind], True)]
+    for side, optimiser, lr, standardise in rows_wanted:
+        setting = dict(
+            zip(SETTING, [backbone, frozen, side, optimiser, lr, standardise], strict=True)
+        )
         if table.exists() and setting in pd.read_csv(table)[SETTING].to_dict("records"):
             continue
         if side not in read:
             read[side] = both_splits(folder, own._replace(size=side) if side > 32 else Framing(32))
         options: Any = {"backbone": backbone, "freeze": frozen, "optimiser": optimiser, "lr": lr}
+        options["standardise"] = standardise
         options["image_size"] = side if side <= 32 else None  # which would otherwise be enlarged
         rows = [setting | row for names in groups for row in scores(*read[side], names, **options)]
         frame = pd.DataFrame(rows).round({"held_out": 2, "test": 2})
