@@ -97,7 +97,7 @@ def test_commands(words, photos, monkeypatch, capsys):
     if words == ["cl-core", "plan"]:  # the narrower example times a network for real
         monkeypatch.setattr(timing, "_speed", lambda *_: (0.01, 0.003))
     asked = []
-    monkeypatch.setattr("cl_core.cli.html.build", lambda *_: "")  # the book has its own tests
+    monkeypatch.setattr("cl_course.commands.build", lambda *_: "")  # the book has its own tests
     if words[1] == "reproduce":  # executing notebooks has tests of its own
         monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
         monkeypatch.setattr(Study, "estimate", lambda *_: "")

@@ -1,10 +1,10 @@
-"""The `cl-core` command. Each of its commands is a file here, with a function `main`."""
+"""The `cl-core` command. Each of the library's commands is a file here, with a function `main`."""
 
 import io
 import sys
 import warnings
 from collections.abc import Sequence
-from importlib import import_module
+from pkgutil import resolve_name
 
 from cl_core._internal.errors import InputError, StudyError
 from cl_core.cli.parser import make_parser
@@ -18,7 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            import_module(f"cl_core.cli.{options.command}").main(options)
+            resolve_name(options.command)(options)
     except (StudyError, OSError) as error:
         print(f"cl-core: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1

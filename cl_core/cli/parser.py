@@ -8,6 +8,7 @@ from typing import Any
 from cl_core import __version__
 from cl_core.settings import SETTINGS
 
+OF_THE_COURSE = ("reproduce", "plan", "init", "html")  #: the commands that need the notebooks
 DATA: dict[str, tuple[type, str]] = {
     "size": (int, "side of the square that images are cut to (default: 32, or timm's)"),
     "test_share": (float, "share held out where there is no test set (default: 0.2)"),
@@ -30,7 +31,7 @@ SLURM = {
 
 
 def make_parser() -> argparse.ArgumentParser:
-    """Each command sets `command` to its name, which is also that of its file."""
+    """Each command sets `command` to the path of the function that carries it out."""
     parser = argparse.ArgumentParser(
         prog="cl-core", description="The study of prediction bias in online continual learning."
     )
@@ -39,7 +40,8 @@ def make_parser() -> argparse.ArgumentParser:
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        sub.set_defaults(command=name)
+        path = f"cl_course.commands:{name}" if name in OF_THE_COURSE else f"cl_core.cli.{name}:main"
+        sub.set_defaults(command=path)
         return sub
 
     sub = command("reproduce", "execute the notebooks, and write tables and figures")
