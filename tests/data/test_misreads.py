@@ -1,6 +1,7 @@
 """Data that could be misread gives the clean result or a message that says what was found."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from PIL import Image
@@ -142,3 +143,12 @@ def test_a_run_that_ends_near_chance_says_so(recwarn):
     blank = Split(np.zeros((1200, 2), "f4"), np.arange(1200) % 4)
     with pytest.warns(UserWarning, match="near the 25.0% of chance. It predicts hardly any"):
         run(Experiment(Dataset("blank", list("abcd"), blank, blank), probes=0))
+
+
+def test_a_dataframes_cells_may_be_paths_dates_and_fractions(home):
+    rows = write_photos(home / "photos", names=("bag", "shoe"))
+    days = pd.date_range("2020-01-01", periods=5).repeat(2).tolist() * 2
+    labels = [0.5 if name == "bag" else 1.0 for _, name in rows]
+    table = {"path": [home / "photos" / path for path, _ in rows], "label": labels, "group": days}
+    dataset = read(pd.DataFrame(table))
+    assert dataset.classes == ["0.5", "1"] and dataset.grouped

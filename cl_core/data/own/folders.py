@@ -28,13 +28,16 @@ class Folder:
     inner: list["Folder"] = field(default_factory=list)
 
     def every_image(self) -> list[str]:
+        """The images in it, at any depth."""
         return [*self.images, *(path for folder in self.inner for path in folder.every_image())]
 
     def down_to(self, depth: int) -> list["Folder"]:
+        """Itself and the folders below it, as far as paths of `depth` parts."""
         inner = self.inner if len(self.path.parts) < depth else []
         return [self, *(found for folder in inner for found in folder.down_to(depth))]
 
     def names(self) -> set[str]:
+        """The names of the folders in it."""
         return {clean(folder.path.name) for folder in self.inner}
 
     def rank(self, words: tuple[str, ...]) -> int | None:

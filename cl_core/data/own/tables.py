@@ -53,6 +53,8 @@ class Table:
             codes, values = self.cells[self.roles[role]].factorize()
         except TypeError:
             raise InputError(f"{self.where} needs one {role} in each row, not a list.") from None
+        # A DataFrame's cells may also be paths, dates or fractions, which count by their text.
+        values = [v if isinstance(v, tuple | bytes) or _is_whole(v) else str(v) for v in values]
         # `="007"` is how spreadsheets are told to keep leading zeros.
         plain = [re.sub(r'^="(.*)"$', r"\1", label_text(value)) for value in values]
         cells = np.array([*plain, ""], object)[codes].tolist()
@@ -125,3 +127,7 @@ def roles_of(where: str, header: list[str], chosen: dict[str, str]) -> dict[str,
         if matches:
             roles[role] = matches[0]
     return roles
+
+
+def _is_whole(cell: object) -> bool:
+    return isinstance(cell, float | np.floating) and float(cell).is_integer()
