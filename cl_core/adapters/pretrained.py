@@ -1,11 +1,15 @@
 """The networks of timm and torchvision, at any size of image."""
 
+from collections.abc import Callable, Hashable
+from functools import lru_cache
 from typing import Any
 
 import torch
 from torch import nn
+from torch.nn.parameter import is_lazy
 
 from cl_core._internal.errors import InputError
+from cl_core._internal.seeding import TorchRandomness, libraries_restored
 from cl_core.data.own.framing import library_config, timm_name
 from cl_core.models import copied, evaluating
 
@@ -15,12 +19,31 @@ STRIDE = 32  #: by which most networks shrink an image, and some need that to le
 
 
 def is_pretrained(backbone: object) -> bool:
-    """Whether `backbone` names a network of timm's, or is a library's module that has learned."""
-    if not (isinstance(backbone, nn.Module) and library_config(backbone)):
-        return bool(timm_name(backbone))
-    # The scales of a normalising layer start out equal.
-    scales = (p for name, p in backbone.named_parameters() if name.endswith("weight"))
-    return any(p.ndim == 1 and p.min() < p.max() for p in scales)
+    """Whether `backbone` names a network of timm's, or gives a library's trained module."""
+    if isinstance(backbone, nn.Module):
+        return bool(library_config(backbone)) and any(map(_has_learned, backbone.modules()))
+    if callable(backbone):
+        return _makes_pretrained(backbone) if isinstance(backbone, Hashable) else False
+    return bool(timm_name(backbone))
+
+
+@lru_cache(maxsize=32)
+def _makes_pretrained(function: Callable[[], Any]) -> bool:
+    """Kept, since every look at an experiment's settings asks, and a call may take seconds."""
+    with TorchRandomness(0, "network", torch.device("cpu")).active(), libraries_restored():
+        try:
+            return is_pretrained(network) if isinstance(network := function(), nn.Module) else False
+        except Exception:  # the run will fail in the same way, and report it
+            return False
+
+
+def _has_learned(layer: Any) -> bool:
+    """A normalising layer's scales start out equal, and a convolution's biases within a bound."""
+    if isinstance(layer, nn.Conv2d) and layer.bias is not None and not is_lazy(layer.bias):
+        return bool(layer.bias.abs().max() > 2 * layer.weight[0].numel() ** -0.5)
+    scales = getattr(layer, "weight", None)
+    is_scale = isinstance(scales, nn.Parameter) and not is_lazy(scales) and scales.ndim == 1
+    return is_scale and bool(layer.weight.min() < layer.weight.max())
 
 
 def usual_side(backbone: object, shape: tuple[int, ...]) -> int | None:

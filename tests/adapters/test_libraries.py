@@ -74,7 +74,15 @@ def test_a_module_is_fine_tuned_only_if_it_has_learned(timm):
         settings = Experiment(backbone=network).settings()
         assert (settings["optimiser"], settings["image_size"]) == (optimiser, side)
         assert Learner("er", network).training.optimiser == optimiser
+        assert Learner("er", lambda: network).training.optimiser == optimiser
         nn.init.normal_(network.bn1.weight)
+
+
+def test_a_network_without_normalising_layers_is_known_by_its_biases():
+    network = pytest.importorskip("torchvision").models.squeezenet1_1()
+    assert Learner("er", network).training.optimiser == "sgd"
+    nn.init.constant_(network.features[0].bias, 0.5)
+    assert Learner("er", network).training.optimiser == "fine-tune"
 
 
 @pytest.mark.parametrize(
