@@ -6,6 +6,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 from torch import nn
 from torchvision import transforms
 from torchvision.transforms import v2
@@ -256,3 +257,11 @@ def test_the_stage_is_saved_and_a_run_that_it_changes_has_another_key():
     assert has_another_key(method="er+obc", backbone="mlp", optimiser="adam")
     assert not has_another_key(method="er+obc", optimiser="adam")
     assert not has_another_key(method="er+obc", backbone=projection(1))
+
+
+def test_a_dark_picture_of_12_bits_is_scaled_as_the_bright_ones_were():
+    bright, dark = (Image.fromarray(np.full((8, 8), level, np.uint16)) for level in (4000, 160))
+    learner = Learner("slda", "identity", mean=[0], std=[1])
+    learner.observe([dark, bright], ["dark", "bright"])
+    assert (255 * learner.features([dark])).unique().tolist() == pytest.approx([160 / 16])
+    assert learner.predict(dark) == "dark"

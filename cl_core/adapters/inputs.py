@@ -15,6 +15,8 @@ from cl_core.adapters.recipe import Recipe
 from cl_core.data.own.framing import Framing
 from cl_core.data.own.images import channels_first
 
+_REMEMBERED = ("headings", "are_pixels", "origin", "bits")
+
 
 class Inputs:
     """Makes a batch on the `device` of whatever a user passes, shaped as the first one was."""
@@ -26,6 +28,7 @@ class Inputs:
         self.example: Any = None  #: a batch of one blank example, once there has been a first
         self.headings: list[str] | None = None  #: of the first DataFrame, if one was observed
         self.are_pixels = False  #: True for bytes, and for floats that are taken as pictures
+        self.bits = self._bits_now = 0  #: the depth of the wide pictures that were observed
         self.origin: Tensor | None = None  #: what is subtracted from such values first
 
     def is_single(self, images: Any) -> bool:
@@ -34,6 +37,7 @@ class Inputs:
 
     def batch(self, images: Any, to_learn: bool = False) -> Tensor:
         """The `images` as the memory holds them. A first batch decides the kind of the rest."""
+        self._bits_now = self.bits
         if _is_table(images):
             images = self._by_headings(images)
         items = [images] if pictures.is_picture(images) else pictures.as_bytes(images)
@@ -56,19 +60,17 @@ class Inputs:
 
     def remember(self, images: Any) -> None:
         """Note what later batches must agree with, from `images` that are about to be learned."""
+        self.bits = self._bits_now
         if self.headings is None and _is_table(images):
             self.headings = list(map(str, images.columns))
 
     def state_dict(self) -> dict[str, Any]:
         """What has been remembered."""
-        return {
-            name: getattr(self, name) for name in ("example", "headings", "are_pixels", "origin")
-        }
+        return {name: getattr(self, name) for name in ("example", *_REMEMBERED)}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         """Take over what `state_dict` had `saved`."""
-        self.headings, self.origin = saved["headings"], saved["origin"]
-        self.are_pixels = saved["are_pixels"]
+        vars(self).update({name: saved[name] for name in _REMEMBERED})
 
     def _decide_units(self, x: Tensor) -> None:
         recipe, self.are_pixels, self.origin = self.recipe, x.dtype == torch.uint8, None
@@ -114,7 +116,8 @@ class Inputs:
     def _from_pictures(self, items: list[Any]) -> Tensor:
         first = partial(pictures.first_shape, self.recipe, self._framing)
         like = self.example.byte() if self.example is not None and self.are_pixels else self.example
-        return pictures.framed(items, like, first)
+        x, self._bits_now = pictures.framed(items, like, first, self.bits)
+        return x
 
     @cached_property
     def _framing(self) -> Framing | None:

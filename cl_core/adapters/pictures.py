@@ -13,7 +13,7 @@ from cl_core._internal.errors import InputError
 from cl_core.adapters.pretrained import SMALL
 from cl_core.adapters.recipe import Recipe
 from cl_core.data.own.framing import LARGEST, Framing
-from cl_core.data.own.images import channels_first, opened, upright
+from cl_core.data.own.images import channels_first, opened, too_bright, upright
 
 CHANNELS = (1, 3, 4)
 
@@ -53,13 +53,21 @@ def as_bytes(images: Any) -> list[Any] | None:
     return items if is_mixed or any(map(is_picture, items)) else None
 
 
-def framed(items: list[Any], like: Tensor | None, first: Callable[..., Any]) -> Tensor:
-    """One batch, shaped as `like`, or else as `first` decides from the first picture."""
+def framed(
+    items: list[Any], like: Tensor | None, first: Callable[..., Any], bits: int = 0
+) -> tuple[Tensor, int]:
+    """One batch, shaped as `like`, or else as `first` decides from the first picture.
+
+    Pictures wider than a byte are scaled alike, from at least `bits`. That depth is returned too.
+    """
     if like is not None and (like.ndim != 4 or like.dtype != torch.uint8):
         raise InputError(f"These are images, and the first examples were {like.dtype} arrays.")
-    rows = []
+    rows, depths = [], [bits]
     for number, item in enumerate(items):
         picture = _as_picture(item, number)
+        if 0 < picture.info.get("bits", 0) < bits:
+            picture = _as_picture(item, number, bits)
+        depths.append(picture.info.get("bits", 0))
         if not number:
             channels, framing = first(picture)
         channels, *shape = (channels, *[framing.size] * 2) if like is None else like.shape[1:]
@@ -67,7 +75,9 @@ def framed(items: list[Any], like: Tensor | None, first: Callable[..., Any]) -> 
             raise InputError(f"A picture has 1 or 3 channels, and the network takes {channels}.")
         pixels = np.asarray(framing.apply(picture, *shape).convert("L" if channels == 1 else "RGB"))
         rows.append(pixels.reshape(*shape, channels))
-    return torch.from_numpy(np.stack(rows).transpose(0, 3, 1, 2).copy())
+    if too_bright(depths[1:]):
+        return framed(items, like, first, max(depths))
+    return torch.from_numpy(np.stack(rows).transpose(0, 3, 1, 2).copy()), max(depths)
 
 
 def own_framing(recipe: Recipe) -> Framing | None:
@@ -87,9 +97,9 @@ def first_shape(recipe: Recipe, own: Framing | None, picture: Image.Image) -> tu
     return channels, framing._replace(size=size or framing.size)
 
 
-def _as_picture(item: Any, number: int) -> Image.Image:
+def _as_picture(item: Any, number: int, bits: int = 0) -> Image.Image:
     if isinstance(item, str | os.PathLike):
-        return opened(item)
+        return opened(item, bits)
     if not isinstance(item, Image.Image):
         pixels = item.cpu() if isinstance(item, Tensor) else torch.from_numpy(np.array(item))
         if pixels.dtype != torch.uint8 or pixels.ndim not in (2, 3) or not pixels.numel():
@@ -99,6 +109,6 @@ def _as_picture(item: Any, number: int) -> Image.Image:
             raise InputError(f"Item {number} has {len(pixels)} channels, so it cannot be scaled.")
         item = Image.fromarray(pixels.permute(1, 2, 0).squeeze(2).numpy())
     try:
-        return upright(item)
+        return upright(item, bits)
     except (OSError, ValueError) as error:
         raise InputError(f"Image {number} cannot be read: {error}.") from None

@@ -87,7 +87,7 @@ def upgraded(contents: dict[str, Any]) -> dict[str, Any]:
     is_default = settings["classes"] is None and settings["max_classes"] == DEFAULT_CLASSES
     state = {"arrived": learner["state"]["memory"]["offered"], "tasks": []} | learner["state"]
     is_bytes = learner["example"].dtype == torch.uint8
-    inputs = {"headings": None, "origin": None, "are_pixels": is_bytes}
+    inputs = {"headings": None, "origin": None, "are_pixels": is_bytes, "bits": 16}
     learner = {"averages": {}, "adapts": False, "follows_library": False} | inputs | learner
     learner["state"] = state
     settings = {"standardise": False, "batch_size": sys.maxsize} | settings
