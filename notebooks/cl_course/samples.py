@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,7 +31,8 @@ class Network(NamedTuple):
     @classmethod
     def of(cls, result: Result) -> "Network":
         """Other hardware rounds differently, and training amplifies that into another network."""
-        config, made = FIRST_FORMAT | result.config, result.record["provenance"]
+        config: dict[str, Any] = FIRST_FORMAT | result.config
+        made = result.record["provenance"]
         config["parts"] = [part for part in config["parts"] if part["name"] not in _CORRECTIONS]
         training = {name: v for name, v in config.items() if name not in _NOT_OF_THE_TRAINING}
         instructions = made["processor"].rpartition("(")[2]

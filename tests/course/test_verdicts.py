@@ -184,7 +184,7 @@ def test_the_simulation_catches_a_pool_that_the_runs_do_not_justify(monkeypatch)
         return [replace(s, pool=Variance(0.0, 1000)) for s in samples]
 
     monkeypatch.setattr(simulation, "share_variance", always)
-    assert max(false_verdicts(WORLDS["unlike"], seeds=3, studies=100).values()) > 8
+    assert max(false_verdicts.__wrapped__(WORLDS["unlike"], seeds=3, studies=100).values()) > 8
 
 
 CLEAR, NOISY, WRONG = [9, 9.1, 8.9], [0.5, -0.4, 0.3], [-1, -1.1, -0.9]

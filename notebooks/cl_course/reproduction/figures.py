@@ -94,5 +94,5 @@ def cells_figure(cells: pd.DataFrame) -> Figure:
     return figure
 
 
-def _key(label: str, **look: Any) -> Line2D:
-    return Line2D([], [], label=label, **{"linestyle": ""} | look)
+def _key(label: str, linestyle: Any = "", **look: Any) -> Line2D:
+    return Line2D([], [], label=label, linestyle=linestyle, **look)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -47,6 +48,7 @@ WORLDS = {
 }
 
 
+@cache
 def false_verdicts(world: World, seeds: int, studies: int, seed: int = 0) -> dict[str, float]:
     """The percentage of each kind of false verdict, where the truth makes that kind likeliest.
 
@@ -56,7 +58,8 @@ def false_verdicts(world: World, seeds: int, studies: int, seed: int = 0) -> dic
         studies: How many to make up.
         seed: Of the random numbers.
     """
-    rng, wrong = np.random.default_rng(seed), defaultdict(list)
+    rng = np.random.default_rng(seed)
+    wrong: dict[str, list[bool]] = defaultdict(list)
     for _ in range(studies):
         deviations = rng.permutation(np.geomspace(1, world.spread, METHODS))
         deviations /= deviations.mean()

@@ -47,8 +47,11 @@ def blocks_table(caption: str, parts: dict[str, pd.DataFrame]) -> Table:
         name = f"{'GSA ' * (paper == 'gsa')}{number}{REPAIRED * bool(found['repaired'].any())}"
         row, by_title = [name, dataset_label(dataset)], {r.measure: r for r in found.itertuples()}
         for block in map(by_title.get, parts):
-            gap = block and Estimate(block.difference, block.difference_ci90, block.n).text(True)
-            row += [gap, _marked(block.verdict, block)] if block else ["", ""]
+            if block:
+                gap = Estimate(block.difference, block.difference_ci90, block.n)
+                row += [gap.text(signed=True), _marked(block.verdict, block)]
+            else:
+                row += ["", ""]
         first = found.iloc[0]
         rows.append([*row, f"{first['cells']} / {first['printed']}", str(first["n"])])
     columns = [(title, heading) for title in parts for heading in ("Gap", "Verdict")]
@@ -127,7 +130,8 @@ def causes_table(caption: str, checks: pd.DataFrame) -> Table:
 
 def pools_table(evidence: Evidence) -> Table:
     """For each kind of cell, its pooled standard deviation and the test that allows it."""
-    rows, names = [], ["dataset", "memory", "method", "metric"]
+    rows: list[dict[str, Any]] = []
+    names = ["dataset", "memory", "method", "metric"]
     printed = published().drop_duplicates(names).set_index(names)
     for (dataset, metric, correction), cells in kinds().items():
         samples = {c: s for c in cells if len(s := evidence.scores(c, metric)) >= ENOUGH}
