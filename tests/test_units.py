@@ -11,7 +11,7 @@ from torch import nn
 from torchvision import transforms
 from torchvision.transforms import v2
 
-from cl_core import Experiment, InputError, Learner, cli, data, run
+from cl_core import Experiment, InputError, Learner, cli, data, run, train
 from cl_core.units import Rescale
 from helpers import toy
 
@@ -265,3 +265,14 @@ def test_a_dark_picture_of_12_bits_is_scaled_as_the_bright_ones_were():
     learner.observe([dark, bright], ["dark", "bright"])
     assert (255 * learner.features([dark])).unique().tolist() == pytest.approx([160 / 16])
     assert learner.predict(dark) == "dark"
+
+
+def test_a_dataframe_may_have_dates_and_a_column_of_text_is_named():
+    y = np.arange(40) // 20
+    times = pd.Timestamp("2026-01-01") + pd.to_timedelta(np.arange(40) + 20 * y, "s")
+    table = pd.DataFrame({"noise": np.random.default_rng(0).normal(size=40), "time": times})
+    (learner := Learner("slda", "identity")).observe(table, y)
+    trained = train(Experiment(table.assign(label=y), "slda"))
+    assert learner.predict(table).tolist() == trained.predict(table).tolist() == y.tolist()
+    with pytest.raises(InputError, match="'noise' holds no numbers"):
+        learner.predict(table.assign(noise="loud"))

@@ -106,12 +106,12 @@ class Inputs:
     def _by_headings(self, table: Any) -> Any:
         given = list(map(str, table.columns))
         if self.headings in (None, given):
-            return table.astype("float64")
+            return _as_numbers(table)
         if sorted(given) != sorted(set(self.headings or ())):
             raise InputError(
                 f"The first table had the columns {self.headings}, and this one has {given}."
             )
-        return table.iloc[:, list(map(given.index, self.headings or ()))].astype("float64")
+        return _as_numbers(table.iloc[:, list(map(given.index, self.headings or ()))])
 
     def _from_pictures(self, items: list[Any]) -> Tensor:
         first = partial(pictures.first_shape, self.recipe, self._framing)
@@ -167,3 +167,20 @@ def as_tensor(images: Any) -> Tensor:
 
 def _is_table(images: Any) -> bool:
     return hasattr(images, "iloc") and images.ndim == 2
+
+
+def _as_numbers(table: Any) -> np.ndarray:
+    """A DataFrame's cells, with dates and times as seconds, which is how `data.read` takes them."""
+    if all(kind.kind in "biuf" for kind in table.dtypes):
+        return table.to_numpy(np.float64, na_value=np.nan)
+    columns = []
+    for name, cells in table.items():
+        if cells.dtype.kind == "M":
+            cells = cells.map(lambda time: time.timestamp(), na_action="ignore")
+        try:
+            columns.append(cells.to_numpy(np.float64, na_value=np.nan))
+        except (TypeError, ValueError):
+            raise InputError(
+                f"The column {name!r} holds no numbers. Encode it, or leave it out."
+            ) from None
+    return np.stack(columns, 1)

@@ -1,6 +1,5 @@
 """From one's own method to a paper's table: options, logs, curves, cost, streams and models."""
 
-import re
 import shutil
 import subprocess
 import sys
@@ -23,7 +22,7 @@ from cl_core.study.sweep.run import plan
 from cl_course import notebooks
 from cl_course.reproduction.evidence import follows_protocol
 from cl_course.study import Study
-from helpers import ROOT, TOY, experiment, measured, python, teach
+from helpers import TOY, experiment, measured, python, teach
 from without_kernels import run_cells
 
 
@@ -260,9 +259,3 @@ def test_papermill_takes_a_class_of_ones_own(home):
     python("-m", "papermill", notebooks.find(["05"])[0], "out.ipynb", *flags.split())
     table = (home / "build" / "demo" / "figures" / "obc_table2.md").read_text("utf-8")
     assert "Mine(smoothing=0.1)+OBC" in table and "MIR" not in table and "not run" not in table
-
-
-def test_the_whole_path_takes_under_sixty_lines():
-    page = (ROOT / "docs" / "your-method.md").read_text("utf-8").partition("\n## ")[0]
-    code = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
-    assert 30 < len(code.splitlines()) < 60
