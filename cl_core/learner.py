@@ -14,7 +14,6 @@ from cl_core._internal.devices import check_usable, find_device, send
 from cl_core._internal.errors import InputError, one_of, whole
 from cl_core._internal.seeding import TorchRandomness
 from cl_core.adapters import backbones, saving
-from cl_core.adapters.calibration import best_temperature
 from cl_core.adapters.export import plain_module
 from cl_core.adapters.growth import widened
 from cl_core.adapters.guard import Guard, in_turn, reading
@@ -145,7 +144,7 @@ class Learner:
         self.inputs.remember(images)
         size = self.batch_size or (len(x) if len(x) <= ONE_STEP else STEP)
         if len(x) <= size or not self.method.trains:
-            self.learn(x, checked)
+            self.learn(x, checked, calibrating=True)
             return
         rows = np.arange(len(x))
         if not in_order:
@@ -154,16 +153,24 @@ class Learner:
                 self.outputs.refresh(self._with_room())
             self.state.randomness("deal").shuffle(rows)
         for part in np.split(rows, range(size, len(x), size)):
-            self.learn(x[send(part, self.device)], [checked[row] for row in part])
+            self.learn(x[send(part, self.device)], [checked[row] for row in part], calibrating=True)
 
-    def learn(self, x: Tensor, labels: list[Any]) -> None:
-        """One step, on a tensor `x` and on `labels` that are as `observe` would have made them."""
+    def learn(self, x: Tensor, labels: list[Any], calibrating: bool = False) -> None:
+        """One step, on a tensor `x` and on `labels` that are as `observe` would have made them.
+
+        With `calibrating` it also gathers evidence for the temperatures, which a record never uses.
+        """
+        watched = self.outputs if calibrating else []
         with self.guard.changing(self.state):
             columns = self.labels.encode(labels)
+            for output in watched:
+                output.calibration.before_step(output, x, columns)
             state = self._with_room()
             new = state.admit(Batch(x, send(columns, self.device), columns))
             self.method.step(state, new)  # as in `ER.step`: it trains the network, and stores
             self.outputs.step(state)  # as in `OBC.step`, for each correction
+            for output in watched:
+                output.calibration.after_step(output)
         # By its tenth step a method has replayed, and so has used every setting that it will.
         if state.step == 10 and state.ignored:
             names = " and ".join(sorted(state.ignored))
@@ -186,16 +193,24 @@ class Learner:
             images: A batch, as for `observe`. One example by itself gets one label.
             output: Which output layer answers, if others were added with `attach`.
         """
-        best = self.probabilities(images, output).argmax(-1)
+        best = self.probabilities(images, output, raw=True).argmax(-1)
         return self.labels.decode(best.tolist()) if best.ndim else self.classes[best]
 
     @in_turn
-    def probabilities(self, images: Any, output: int = 0) -> Tensor:
-        """What `output` gives each of the `images`: a row on the CPU, in the order of `classes`."""
+    def probabilities(self, images: Any, output: int = 0, *, raw: bool = False) -> Tensor:
+        """Each class's probability: a row on the CPU for each image, in the order of `classes`.
+
+        Those of `slda`, Even and OBC are about as sure as they are right, with no further call.
+
+        Args:
+            images, output: As for `predict`.
+            raw: Give the plain softmax of the logits, which is what a study's record measures.
+        """
         if self.inputs.is_single(images):
-            return self.probabilities(as_batch_of_one(images), output)[0]
+            return self.probabilities(as_batch_of_one(images), output, raw=raw)[0]
         self._warn_of_lost_classes()
-        return self.outputs[output].probabilities(self.features(images, output=output))
+        chosen, features = self.outputs[output], self.features(images, output=output)
+        return chosen.probabilities(features, 1.0 if raw else chosen.temperature())
 
     @in_turn
     def features(self, images: Any, rows: Tensor | None = None, output: int = 0) -> Tensor:
@@ -216,9 +231,10 @@ class Learner:
 
     @in_turn
     def calibrate(self, images: Any, labels: Any, output: int = 0) -> float:
-        """Fit and return a temperature, which changes confidence but no decision.
+        """Correct the temperature by held-out examples, and return it. No decision changes.
 
-        Label smoothing leaves OBC's probabilities far too low to compare with a threshold.
+        A gap between confidence and accuracy that chance could explain changes nothing, and the
+        correction fades as the learner goes on learning.
 
         Args:
             images, labels: Examples that the learner has not observed.
@@ -229,8 +245,8 @@ class Learner:
             raise InputError("NCM has no probabilities to calibrate.")
         logits = chosen.logits(self.features(images, output=output))
         columns = torch.from_numpy(self.labels.known(labels, len(logits)))
-        chosen.temperature = best_temperature(logits, columns)
-        return chosen.temperature
+        chosen.calibration.calibrate(chosen, logits, columns)
+        return chosen.temperature()
 
     @in_turn
     def attach(self, output: Method | Correction) -> int:
@@ -245,7 +261,7 @@ class Learner:
         self.check_whole()
         chosen = self.outputs[output]
         with reading(self.state):  # only one module can be traced at a time
-            parts = chosen.memory.extractor, chosen.layer(), chosen.temperature
+            parts = chosen.memory.extractor, chosen.layer(), chosen.temperature()
             module = plain_module(*parts, self.inputs)
         vars(module)["classes"] = self.classes
         return module

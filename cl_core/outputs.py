@@ -2,20 +2,26 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import asdict
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cl_core._internal.errors import DivergedError, InputError
 from cl_core._internal.seeding import TorchRandomness
+from cl_core.adapters.calibration import Calibration
 from cl_core.adapters.guard import reading
 from cl_core.correction import Correction, MemoryView
-from cl_core.corrections import NCM
+from cl_core.corrections import NCM, Even
 from cl_core.method import Method
 from cl_core.methods.shared.averaging import start_average, update_average
+from cl_core.methods.slda import SLDA
 from cl_core.models import embed, evaluating
 from cl_core.names import method_name
+from cl_core.obc import OBC
 from cl_core.settings import Training
 from cl_core.state import State
 
@@ -33,12 +39,13 @@ class Output:
         #: Whether it can predict at every step without a pass over the whole memory.
         self.online = self.correction is None or self.correction.online
         self.classifier: Any = None  #: what the correction learns
-        self.temperature = 1.0
+        self.calibration = Calibration(automatic=isinstance(chosen, OBC | Even | SLDA))
+        self._temperature: float | None = None
         self._layer: Callable[[Tensor], Tensor] | None = None
 
     def look_at(self, memory: MemoryView) -> None:
         """Read from `memory` from now on, and forget the layer that was fitted before."""
-        self.memory, self._layer = memory, None
+        self.memory, self._layer, self._temperature = memory, None, None
 
     def layer(self) -> Callable[[Tensor], Tensor]:
         """The map from features to logits. It is fitted at most once between two steps."""
@@ -56,15 +63,22 @@ class Output:
         with reading(self.memory.state):
             return embed(self.memory.extractor, x, rows)
 
-    def logits(self, features: Tensor) -> Tensor:
-        """A row of scores on the CPU for each row of `features`."""
+    def logits(self, features: Tensor, device: torch.device | str = "cpu") -> Tensor:
+        """A row of scores on the `device` for each row of `features`."""
         state, layer = self.memory.state, self.layer()
         with reading(state), evaluating(state.network, state.private), self.blamed():
-            return layer(features).cpu().to(features.dtype)
+            return layer(features).to(device, features.dtype)
 
-    def probabilities(self, features: Tensor) -> Tensor:
-        """The softmax of those scores, for each row of `features`."""
-        state, softmax = self.memory.state, (self.logits(features) / self.temperature).softmax(1)
+    def temperature(self) -> float:
+        """What divides those scores for a user. It is fitted at most once between two steps."""
+        if self._temperature is None:
+            with reading(self.memory.state):
+                self._temperature = self.calibration.own_temperature(self)
+        return self._temperature * self.calibration.faded_factor(self.memory.state)
+
+    def probabilities(self, features: Tensor, temperature: float = 1.0) -> Tensor:
+        """The softmax of those scores at this `temperature`, for each row of `features`."""
+        state, softmax = self.memory.state, (self.logits(features) / temperature).softmax(1)
         if not (softmax.isfinite().all() and features.isfinite().all()):
             with self.blamed():
                 raise DivergedError(f"The predictions are not finite after step {state.step}.")
@@ -144,14 +158,14 @@ class Outputs(list[Output]):
         """What the outputs have learned, as tensors and plain values."""
         return {
             "classifiers": [o.classifier.state_dict() if o.correction else None for o in self],
-            "temperatures": [output.temperature for output in self],
+            "calibrations": [asdict(output.calibration) for output in self],
             "averages": {decay: average.state_dict() for decay, average in self.averages.items()},
         }
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         """Take over what `state_dict` had `saved`."""
         for output in self:
-            output.temperature = saved["temperatures"][output.number]
+            output.calibration = Calibration(**deepcopy(saved["calibrations"][output.number]))
             if output.correction:
                 output.classifier.load_state_dict(saved["classifiers"][output.number])
         for decay, average in self.averages.items():

@@ -32,7 +32,9 @@ def test_it_is_scikit_learns_lda_with_equal_priors():
     ours = StreamClassifier("slda(shrinkage=0.1)", settings={"standardise": False}).fit(
         X[::2], y[::2]
     )
-    assert ours.predict_proba(X[1::2]) == pytest.approx(theirs.predict_proba(X[1::2]), abs=1e-4)
+    raw = ours.learner_.probabilities(X[1::2], raw=True).numpy()
+    assert raw == pytest.approx(theirs.predict_proba(X[1::2]), abs=1e-4)
+    assert np.array_equal(ours.predict(X[1::2]), theirs.predict(X[1::2]))
 
 
 def test_it_is_tuned_inside_a_pipeline():

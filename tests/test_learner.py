@@ -12,7 +12,6 @@ from torch import nn
 
 from cl_core import OBC, DivergedError, InputError, Learner
 from cl_core.adapters import saving
-from cl_core.adapters.calibration import best_temperature
 from cl_core.methods import ER
 from helpers import EVERY_METHOD, FIXTURES, TOY, assert_same, batches, python, small_network, teach
 
@@ -161,24 +160,6 @@ def test_a_class_that_the_memory_lost_is_reported_once():
     with warnings.catch_warnings(action="error"):
         learner.predict(IMAGES)
     assert teach(Learner("cbrs+obc", small_network, memory=20), stream).counts()["rare"] == (1, 1)
-
-
-def test_the_best_temperature_has_a_closed_form():
-    """Right nine times in ten with a lead of 1: the lead should be ln 9."""
-    logits, labels = torch.tensor([[1.0, 0]] * 10), torch.tensor([0] * 9 + [1])
-    assert best_temperature(logits, labels) == pytest.approx(1 / np.log(9), rel=1e-3)
-
-
-def test_calibration_changes_confidence_but_no_decision(home):
-    learner = teach(Learner("er+obc", small_network), batches() * 3)
-    before = learner.probabilities(IMAGES)
-    assert learner.calibrate(IMAGES, TOY.test.labels) < 1
-    after = learner.probabilities(IMAGES)
-    assert torch.equal(before.argmax(1), after.argmax(1))
-    assert after.max(1).values.mean() > before.max(1).values.mean() + 0.2
-    learner.save(home / "a.pt")
-    exported = Learner.load(home / "a.pt", backbone=small_network).export()
-    torch.testing.assert_close(exported(IMAGES).softmax(1), after, atol=1e-4, rtol=0)
 
 
 def test_a_new_process_goes_on_bit_for_bit(home):

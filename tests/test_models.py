@@ -43,5 +43,5 @@ def test_the_networks_still_train_as_in_the_records(backbone, pinned):
     learner = Learner("er+obc", backbone, classes=range(10), lr=0.01)
     for start in range(2):
         learner.observe(train.images[start::1200], train.labels[start::1200])
-    now = learner.probabilities(train.images[:1])[0, :3].tolist()
+    now = learner.probabilities(train.images[:1], raw=True)[0, :3].tolist()
     assert now == pytest.approx(pinned, rel=1e-3)

@@ -83,6 +83,8 @@ def load(kind: Callable[..., Loaded], path: Path, device: str, given: dict[str, 
 def upgraded(contents: dict[str, Any]) -> dict[str, Any]:
     """An older file's `contents`, with each field that it lacks at the value then in effect."""
     settings, learner = contents["settings"], contents["learner"]
+    fixed = [{"automatic": False, "factor": each} for each in learner.get("temperatures", [])]
+    learner = {"calibrations": fixed} | learner
     # Such a file does not say whether its limit was chosen, so the default counts as none.
     is_default = settings["classes"] is None and settings["max_classes"] == DEFAULT_CLASSES
     state = {"arrived": learner["state"]["memory"]["offered"], "tasks": []} | learner["state"]

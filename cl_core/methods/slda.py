@@ -21,7 +21,7 @@ STATISTICS = ("counts", "means", "scatter")
 class SLDA(Method):
     """Each class's mean and one shared covariance, of fixed features (Hayes and Kanan, 2020).
 
-    The statistics are exact, so the order of the stream plays no part, and no example is stored.
+    The statistics are exact, so the order of the stream plays no part, and it has no memory.
     Every class has the same prior, however few its examples. The network is never trained.
 
     Args:
@@ -57,7 +57,7 @@ class SLDA(Method):
     def step(self, state: State, new: Batch) -> None:
         """Merge the `new` batch's statistics into `state`'s, as Chan et al. (1979) do."""
         counts, means, _ = map(state.private.get_buffer, STATISTICS)
-        features = embed(state.extractor, state.augment(new).x).cpu().double()
+        features = state.embedded = embed(state.extractor, state.augment(new).x).cpu().double()
         if state.has_mixed_units:
             extremes = state.private.get_buffer("extremes")
             extremes.clamp_(min=torch.stack([features.amax(0), -features.amin(0)]))
@@ -80,13 +80,16 @@ class SLDA(Method):
 
     def output_layer(self, state: State) -> Callable[[Tensor], Tensor]:
         """The linear layer that `state`'s statistics give: w = Σ⁻¹μ and b = −μ·w / 2."""
-        counts, centre, means, covariance = self.estimates(state)
+        counts, centre, means, covariance, _ = self.estimates(state)
         weight, known = torch.linalg.solve(covariance, means.T).T, counts > 0
         bias = -((centre + means / 2) * weight).sum(1)
         return linear(weight, bias.where(known | ~known.any(), -torch.inf)).to(state.device)
 
-    def estimates(self, state: State) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """From `state`: the counts, the centre, the class means less that, and the covariance."""
+    def estimates(self, state: State) -> tuple[Tensor, Tensor, Tensor, Tensor, float]:
+        """From `state`: the counts, the centre, the class means less that, and the covariance.
+
+        The last is the weight that the scatter, and so each example, has in that covariance.
+        """
         counts, means, scatter = map(state.private.get_buffer, STATISTICS)
         counts, means = counts[: state.classifier.columns], means[: state.classifier.columns]
         total, known, width = max(float(counts.sum()), 1), counts > 0, len(scatter)
@@ -102,15 +105,16 @@ class SLDA(Method):
         # The last term decides while each class has one example, and gives the nearest mean.
         ridge = (shrinkage * scaled.trace() + 1e-9 * (means / scales).square().sum(1).max()) / width
         shrunk = (1 - shrinkage) * covariance + ((ridge + 1e-30) * scales.square()).diag()
-        return counts, centre, means, shrunk
+        return counts, centre, means, shrunk, (1 - shrinkage) / total
 
 
 def column_scales(ranges: Tensor, deviations: Tensor) -> Tensor:
     """The unit of each column of a table, for shrinking: its range, unless outliers stretch that.
 
     By its deviation, a column that seldom varies, such as a corner's pixel, would weigh too much.
+    One that varies by 1e-33, as an embedding's dead column does, would get an infinite weight.
     """
-    return ranges.minimum(12 * deviations).where(ranges > 0, 1)
+    return ranges.minimum(12 * deviations).where(ranges > 1e-20, 1)
 
 
 def oracle(covariance: Tensor, freedom: float) -> float:

@@ -65,7 +65,7 @@ class SRDA(SLDA):
 
     def output_layer(self, state: State) -> Callable[[Tensor], Tensor]:
         """Minus half of each class's squared Mahalanobis distance, from `state`'s statistics."""
-        counts, centre, means, shared = self.estimates(state)
+        counts, centre, means, shared, _ = self.estimates(state)
         scatters, identity = state.private.get_buffer("scatters"), torch.eye(len(shared)).double()
         whiteners = torch.zeros_like(scatters[: len(counts)])
         for label in counts.nonzero()[:, 0]:

@@ -38,9 +38,9 @@ class Checkpoint:
             saved: dict[str, Any] = read_tensors(self.path)
             keys = list(saved["monitor"]["logs"])
             ours = [keys.index(key) for key in self.monitor.logs]
+            for name in ("classifiers", "calibrations"):
+                saved["learner"][name] = [saved["learner"][name][number] for number in ours]
         except (ValueError, LookupError):
             return
-        for name in ("classifiers", "temperatures"):
-            saved["learner"][name] = [saved["learner"][name][number] for number in ours]
         self.learner.load_state_dict(saved["learner"])
         self.monitor.load_state_dict(saved["monitor"])

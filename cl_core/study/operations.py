@@ -41,6 +41,7 @@ def gflops(experiment: Experiment) -> float:
         return Batch(torch.from_numpy(x), torch.from_numpy(labels), labels)
 
     learner = experiment.learner(memory=min(experiment.settings()["memory"], MAX_MEMORY))
+    learner.outputs[0].calibration.automatic = False  # as in a study's run
     with numerics(1), winograd.switched(on=False):  # or the count would depend on the processor
         first = noise(experiment.batch_size, 0, last_task)
         learner.observe(first.x, first.y)

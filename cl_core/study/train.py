@@ -61,7 +61,7 @@ class Trajectory:
             if self.measured:
                 monitor.before(step, images, labels)
             seed_libraries(learner.training.seed, step)
-            learner.learn(images, labels)
+            learner.learn(images, labels, calibrating=not self.measured)
             if step in feed.stream.task_ends:
                 learner.end_task()
             if self.measured:

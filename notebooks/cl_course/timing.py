@@ -81,7 +81,7 @@ def _speed(backbone: Any, shape: tuple[int, ...], device: str, threads: int) -> 
             # This waits for a GPU to finish, so that the time is the step's.
             learner.state.check_finite()
             middle = time.perf_counter()
-            learner.probabilities(images)
+            learner.probabilities(images, raw=True)
             steps.append(middle - start)
             looks.append(time.perf_counter() - middle)
     return sorted(steps[2:])[1] / 20, sorted(looks[2:])[1] / CHUNK

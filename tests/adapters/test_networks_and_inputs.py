@@ -107,14 +107,15 @@ def test_making_room_keeps_all_that_was_learned(name, optimiser, monkeypatch):
     monkeypatch.setattr(labels, "FIRST_ALLOCATION", 2)
     learner = Learner(f"{name}+even", small_network, 30, max_classes=5000, optimiser=optimiser)
     own = learner.attach(learner.method)
-    before = [teach(learner, batches(8 * (not n))).probabilities(IMAGES, n) for n in (0, own)]
+    teach(learner, batches(8))
+    before = [learner.probabilities(IMAGES, n, raw=True) for n in (0, own)]
     with monkeypatch.context() as patch:  # a step that admits two more classes and learns nothing
         patch.setattr(type(learner.method), "step", lambda *_: None)
         patch.setattr(type(learner.outputs), "step", type(learner.outputs).refresh)
         learner.observe(IMAGES[:2], [2, 3])
     assert len(learner.state.classifier.weight) > 2
     for number, old in enumerate(before):
-        now = learner.probabilities(IMAGES, number)[:, :2]
+        now = learner.probabilities(IMAGES, number, raw=True)[:, :2]
         torch.testing.assert_close(now / now.sum(1, keepdim=True), old)
     teach(learner, batches()[8:]).save("wide.pt")
     predicted = Learner.load("wide.pt", backbone=small_network).predict(IMAGES)

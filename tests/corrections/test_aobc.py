@@ -132,7 +132,8 @@ def test_corrections_with_one_decay_share_their_pass():
         is not learner.state.extractor
     )
     learner.outputs[0].memory.extractor.register_forward_hook(lambda *_: passes.append(1))
-    teach(learner, batches(3))
+    for images, labels in batches(3):
+        learner.learn(learner.inputs.batch(images), labels.tolist())
     assert len(passes) == 3
 
 

@@ -90,7 +90,7 @@ def test_without_its_own_share_srda_is_scikit_learns_lda():
     learner = Learner("srda(shrinkage=0,own=0)", "identity")
     learner.observe(x, y)
     theirs = lda(solver="lsqr").fit(x, y).predict_proba(x)
-    assert learner.probabilities(x).numpy() == approx(theirs, abs=1e-4)
+    assert learner.probabilities(x, raw=True).numpy() == approx(theirs, abs=1e-4)
 
 
 def test_srda_grows_is_saved_and_is_exported_without_our_classes():
@@ -106,3 +106,10 @@ def test_srda_grows_is_saved_and_is_exported_without_our_classes():
     assert b"Distances" not in pickle.dumps(learner.export())
     with pytest.raises(InputError, match="Use slda"):
         Learner("srda", "identity").observe(np.ones((40, 4000), "f4"), range(40))
+
+
+def test_a_dead_column_of_an_embedding_is_harmless():
+    x = np.float32([[0, 1, 1e-33], [1, 0, -1e-33]])
+    learner = Learner("slda", "identity")
+    learner.observe(x, ["up", "right"])
+    assert learner.predict(x) == ["up", "right"]

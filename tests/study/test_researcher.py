@@ -210,7 +210,7 @@ def test_operations_are_those_of_the_matrix_products():
 @pytest.mark.parametrize("name", ["er+obc", "bic+bc", "mir+even"])
 def test_train_returns_the_learner_of_that_very_run(name):
     planned = experiment(name, augment="crop-flip")
-    scores = train(planned).probabilities(TOY.test.images).numpy()
+    scores = train(planned).probabilities(TOY.test.images, raw=True).numpy()
     result = run(planned)
     assert scores.mean(0, dtype="f8").round(6).tolist() == result.record["mean_prediction"]
     assert np.array_equal(metrics.confusion(scores, TOY.test.labels), result.confusion)
