@@ -8,10 +8,7 @@ import numpy as np
 
 from cl_core._internal.errors import InputError, whole
 from cl_core.adapters.backbones import Backbone
-from cl_core.corrections import Even
 from cl_core.learner import Learner
-from cl_core.methods import SLDA
-from cl_core.obc import OBC
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin
@@ -110,19 +107,15 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """A row for each example of `X`, with a column for each of `classes_`.
 
-        The classes' priors are their shares of the examples that have been learned.
+        Under `slda`, Even and OBC, a class's prior is its share of what has been learned.
         """
         check_is_fitted(self, "learner_")
         X = self._validated(X, reset=False)
-        own = self.learner_.probabilities(X).double().numpy()
-        seen, stored = np.array(list(self.learner_.counts().values())).T
-        if isinstance(chosen := self.learner_.outputs[0].chosen, SLDA | Even):
-            own *= seen  # they give every class the same prior
-        elif isinstance(chosen, OBC):
-            own *= seen / stored.clip(1)  # it has the priors of the memory
+        with self.learner_.guard.lock:
+            own = self.learner_.outputs[0].with_priors(self.learner_.probabilities(X)).numpy()
         arrived = np.array(list(self.arrivals_), self.classes_.dtype)[self.learner_.classes]
         probabilities = np.zeros((len(own), len(self.classes_)))
-        probabilities[:, np.searchsorted(self.classes_, arrived)] = own / own.sum(1, keepdims=True)
+        probabilities[:, np.searchsorted(self.classes_, arrived)] = own
         return probabilities
 
     def predict(self, X: Any) -> np.ndarray:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from cl_core._internal.errors import DivergedError, InputError
 from cl_core._internal.seeding import TorchRandomness
-from cl_core.adapters.calibration import Calibration
+from cl_core.adapters.calibration import Calibration, priors
 from cl_core.adapters.guard import reading
 from cl_core.correction import Correction, MemoryView
 from cl_core.corrections import NCM, Even
@@ -40,12 +40,12 @@ class Output:
         self.online = self.correction is None or self.correction.online
         self.classifier: Any = None  #: what the correction learns
         self.calibration = Calibration(automatic=isinstance(chosen, OBC | Even | SLDA))
-        self._temperature: float | None = None
+        self._temperatures: tuple[float, float] | None = None
         self._layer: Callable[[Tensor], Tensor] | None = None
 
     def look_at(self, memory: MemoryView) -> None:
         """Read from `memory` from now on, and forget the layer that was fitted before."""
-        self.memory, self._layer, self._temperature = memory, None, None
+        self.memory, self._layer, self._temperatures = memory, None, None
 
     def layer(self) -> Callable[[Tensor], Tensor]:
         """The map from features to logits. It is fitted at most once between two steps."""
@@ -71,10 +71,20 @@ class Output:
 
     def temperature(self) -> float:
         """What divides those scores for a user. It is fitted at most once between two steps."""
-        if self._temperature is None:
+        return self._fitted()[0] * self.calibration.faded_factor(self.memory.state)
+
+    def with_priors(self, probabilities: Tensor) -> Tensor:
+        """A user's `probabilities`, for a world with the stream's share of each class."""
+        logs = probabilities.double().log()
+        if self.calibration.automatic:
+            logs = (logs + priors(self).log()) / self._fitted()[1]
+        return logs.softmax(1)
+
+    def _fitted(self) -> tuple[float, float]:
+        if self._temperatures is None:
             with reading(self.memory.state):
-                self._temperature = self.calibration.own_temperature(self)
-        return self._temperature * self.calibration.faded_factor(self.memory.state)
+                self._temperatures = self.calibration.temperatures(self)
+        return self._temperatures
 
     def probabilities(self, features: Tensor, temperature: float = 1.0) -> Tensor:
         """The softmax of those scores at this `temperature`, for each row of `features`."""

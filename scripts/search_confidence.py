@@ -63,7 +63,7 @@ class Several:
         yield "raw", 1.0
         for name, constants in self.candidates.items():
             with patch.dict(vars(calibration), constants):
-                yield name, self.each[name].own_temperature(output)
+                yield name, self.each[name].temperatures(output)[0]
 
 
 def sources(files: list[str]) -> Iterator[tuple[str, np.ndarray, np.ndarray, list[str]]]:

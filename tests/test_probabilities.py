@@ -189,3 +189,11 @@ def test_the_estimator_follows_the_priors_that_it_has_seen(method):
     assert probabilities[:, 1].mean() == pytest.approx(0.05, abs=0.025)
     assert np.array_equal(model.predict(x[3000:]), probabilities.argmax(1))
     assert probabilities.max(1).mean() == pytest.approx(model.score(x[3000:], y[3000:]), abs=0.05)
+
+
+def test_priors_do_not_make_the_estimator_too_sure():
+    x, y = clouds(600, 0.1, 384)
+    kept = np.random.default_rng(0).random(len(y)) < 1 / (1 + 2 * y)
+    x, y = x[kept], y[kept]
+    model = StreamClassifier().fit(x[:600], y[:600])
+    assert abs(model.predict_proba(x[600:]).max(1).mean() - model.score(x[600:], y[600:])) < 0.1

@@ -6,7 +6,7 @@ as if each had been left out.
 """
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,10 +16,8 @@ from torch import Tensor
 from cl_core._internal.devices import send
 from cl_core.adapters import left_out
 from cl_core.methods.slda import SLDA
+from cl_core.obc import OBC
 from cl_core.state import State
-
-if TYPE_CHECKING:
-    from cl_core.outputs import Output
 
 ROWS = 250  #: the most examples that a temperature is fitted to, of either kind
 UNTESTED = 0.9  #: how sure SLDA is of a class's own mean while it has no evidence
@@ -40,7 +38,7 @@ class Calibration:
     fresh: list[Any] = field(default_factory=list)  #: the step, scores and labels of some batches
     kept: list[Any] = field(default_factory=list)  #: the features and label of SLDA's sample
 
-    def before_step(self, output: "Output", x: Tensor, labels: np.ndarray) -> None:
+    def before_step(self, output: Any, x: Tensor, labels: np.ndarray) -> None:
         """Now and then, score the batch `x` that a correction's `output` is about to learn."""
         if not self.automatic or not output.correction:
             return
@@ -55,7 +53,7 @@ class Calibration:
         while self.fresh and (self.fresh[0][0] < step / 2 or _rows(self.fresh[1:]) >= ROWS):
             del self.fresh[0]
 
-    def after_step(self, output: "Output") -> None:
+    def after_step(self, output: Any) -> None:
         """SLDA has no memory, so keep a uniform sample of the features that it has just learned."""
         state = output.memory.state
         # Without a network the features of a picture are its pixels, which are never kept.
@@ -73,7 +71,7 @@ class Calibration:
         share = self.fades_from / int(state.arrived.sum()) if self.fades_from else 1
         return float(self.factor ** (share**2))
 
-    def calibrate(self, output: "Output", scores: Tensor, labels: Tensor) -> None:
+    def calibrate(self, output: Any, scores: Tensor, labels: Tensor) -> None:
         """Follow the `scores` of held-out examples as far as chance cannot explain them."""
         self.factor, self.fades_from = 1.0, int(output.memory.state.arrived.sum())
         own, right = output.temperature(), (scores.argmax(1) == labels).double()
@@ -84,10 +82,10 @@ class Calibration:
         if gap**2 > 4 * variance and gap * (float(right.mean()) - sure) > 0:
             self.factor = temperature_for(scores, accuracy - 4 * variance / gap) / own
 
-    def own_temperature(self, output: "Output") -> float:
-        """The temperature at which `output` is as sure of the evidence as it is right about it."""
+    def temperatures(self, output: Any) -> tuple[float, float]:
+        """The one at which `output` is as sure as it is right, and one for after its `priors`."""
         if not self.automatic or output.memory.state.seen.sum() < 2:
-            return 1.0
+            return 1.0, 1.0
         columns = output.memory.state.classifier.columns
         parts = [
             (F.pad(z.cpu(), (0, columns - z.shape[1]), value=-torch.inf), y, torch.ones(len(y)))
@@ -97,15 +95,18 @@ class Calibration:
             scores, labels, usable = self._left_out(output)
             if not parts and not usable.any():
                 # Nothing can be left out. Only SLDA's raw scores are then wildly too sure.
-                return 1.0 if output.correction else temperature_for(scores, UNTESTED)
+                return 1.0 if output.correction else temperature_for(scores, UNTESTED), 1.0
             parts.append((scores, labels, usable * min(1, missing / len(labels))))
         scores, labels, weights = (torch.cat(part).double() for part in zip(*parts, strict=True))
-        right = weights @ (scores.argmax(1) == labels).double()
-        # One more example, half way between right and a guess, keeps a few from meaning certainty.
-        accuracy = (right + (1 + 1 / columns) / 2) / (weights.sum() + 1)
-        return temperature_for(scores, float(accuracy), weights)
 
-    def _left_out(self, output: "Output") -> tuple[Tensor, Tensor, Tensor]:
+        def fitted(z: Tensor) -> float:
+            # One more example, half way between right and a guess, keeps a few from certainty.
+            right = weights @ (z.argmax(1) == labels).double() + (1 + 1 / columns) / 2
+            return temperature_for(z, float(right / (weights.sum() + 1)), weights)
+
+        return (own := fitted(scores)), fitted(scores / own + priors(output).log())
+
+    def _left_out(self, output: Any) -> tuple[Tensor, Tensor, Tensor]:
         """Kept examples' scores and labels, and whether each one's class has another."""
         state = output.memory.state
         if not isinstance(output.chosen, SLDA):
@@ -128,6 +129,13 @@ class Calibration:
         return output.logits(features.to(state.device)) + change, labels, counts[labels] > 1
 
 
+def priors(output: Any) -> Tensor:
+    """Each class's share of the stream, over the share that `output`'s layer has assumed."""
+    state = output.memory.state
+    assumed = state.memory.stored.clip(1) if isinstance(output.chosen, OBC) else 1
+    return torch.from_numpy(state.arrived / assumed)[: state.classifier.columns]
+
+
 def temperature_for(scores: Tensor, confidence: float, weights: Tensor | None = None) -> float:
     """The T at which softmax(`scores` / T) gives its best class this `confidence` on average."""
     from scipy.optimize import brentq
@@ -141,9 +149,8 @@ def temperature_for(scores: Tensor, confidence: float, weights: Tensor | None = 
         return np.average(1 / np.exp(-behind / np.exp(log)).sum(1), weights=counted) - wanted
 
     # Ties, as of a single class, or scores that are not finite leave nothing to fit.
-    return (
-        float(np.exp(brentq(excess, -40, 40, xtol=1e-6))) if excess(-40) > 0 > excess(40) else 1.0
-    )
+    can_fit = excess(-40) > 0 > excess(40)
+    return float(np.exp(brentq(excess, -40, 40, xtol=1e-6))) if can_fit else 1.0
 
 
 def _rows(batches: list[Any]) -> int:
