@@ -171,10 +171,9 @@ class Study:
         words = ["cl-core", "reproduce", *filter(None, self.notebook.split("_")[:1])]
         flags = [("profile", profile), *(("dataset", name) for name in self.datasets)]
         flags += [("seeds", str(self.seeds or "")), ("methods", ",".join(self.methods))]
-        flags += [
-            ("memory", ",".join(map(str, self.memory))),
-            ("per-class", str(self.per_class or "")),
-        ]
+        # The recorded profile's tables are never shortened.
+        per_class = 0 if self.profile == "recorded" else self.per_class
+        flags += [("memory", ",".join(map(str, self.memory))), ("per-class", str(per_class or ""))]
         return shlex.join(
             words + [w for flag, value in flags if value for w in (f"--{flag}", value)]
         )
