@@ -59,7 +59,7 @@ def sharing(rounds: int) -> Timings:
     groups = {"trio": filled("er", "er+bc", "er+obc"), "figure2": filled(*FIGURE2)}
     work: dict[str, Callable[[], Any]] = {n: run.advance for n, run in (alone | groups).items()}
     er = alone["er"]
-    work["probe"] = lambda: er.monitor.probe_past(er.feed.steps)
+    work["probe"] = lambda: er.monitor.examiner.probe_past(er.feed.steps)
     timings = interleaved(work, rounds)
     start = time.perf_counter()
     alone["er+bc"].learner.output_layer()

@@ -18,6 +18,7 @@ from cl_core.data import load
 from cl_core.models import Standardise
 
 AVALANCHE = "avalanche-lib==0.6.0"
+FOR_A_TRIAL = ("lazy-loader", "pooch")  #: our dependencies that Avalanche does not bring
 STEPS = 15  #: of each contender in each round
 #: Each set-up's contender, processes, and threads in each process.
 SET_UPS = {
@@ -33,13 +34,13 @@ SET_UPS = {
 
 
 def avalanche_python(folder: Path) -> Path:
-    """An environment of Avalanche's own, with the same PyTorch as ours."""
+    """An environment of Avalanche's own, with the same PyTorch as ours and what `Trial` needs."""
     home = folder / "avalanche"
     python = home / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     if not (home / "installed").exists():
         venv.create(home, with_pip=True)
         pins = [f"{name}=={version(name).partition('+')[0]}" for name in ("torch", "torchvision")]
-        command = [str(python), "-m", "pip", "install", "-q", AVALANCHE, *pins]
+        command = [str(python), "-m", "pip", "install", "-q", AVALANCHE, *pins, *FOR_A_TRIAL]
         subprocess.run(command, check=True)
         (home / "installed").touch()
     return python

@@ -11,6 +11,7 @@ from cl_core._internal.errors import InputError
 __all__ = [
     "accuracy",
     "argmax_bias",
+    "as_probabilities",
     "confusion",
     "forgetting_rate",
     "jensen_shannon",
@@ -46,7 +47,7 @@ def confusion(probabilities: ArrayLike, labels: ArrayLike) -> np.ndarray:
 
 def jensen_shannon(p: ArrayLike, q: ArrayLike) -> float:
     """100 × the Jensen-Shannon divergence of `p` and `q` in bits. Each is scaled to sum to 1."""
-    both = np.stack([_array(p), _array(q)]).astype(np.float64)
+    both = np.stack([array_of(p), array_of(q)]).astype(np.float64)
     both /= both.sum(1, keepdims=True)
     ratio = np.divide(both, both.mean(0), out=np.ones_like(both), where=both > 0)
     return max(0.0, float(50 * np.sum(both * np.log2(ratio))))
@@ -110,7 +111,7 @@ def forgetting_rate(task_accuracy: ArrayLike) -> float:
     Row l, column i of `task_accuracy` is the accuracy on task i after task l. One task has no
     rate, and gives NaN.
     """
-    matrix = _array(task_accuracy).astype(np.float64)
+    matrix = array_of(task_accuracy).astype(np.float64)
     drops = [matrix[i:-1, i].max() - matrix[-1, i] for i in range(len(matrix) - 1)]
     return float(np.mean(drops)) if drops else np.nan
 
@@ -122,7 +123,7 @@ def pn_rates(positive: ArrayLike, negative: ArrayLike) -> tuple[np.ndarray, np.n
     since the class's first task. −1 is balance, and below it the class is being suppressed. A rate
     is NaN where nothing pulled the logit up.
     """
-    p, n = _array(positive).astype(np.float64), _array(negative).astype(np.float64)
+    p, n = array_of(positive).astype(np.float64), array_of(negative).astype(np.float64)
     since = np.cumsum(p * (n.cumsum(0) > 0), axis=0), n.cumsum(0)
     within, overall = (
         -np.divide(a, b, out=np.full_like(a, np.nan), where=b > 0) for a, b in [(p, n), since]
@@ -130,7 +131,29 @@ def pn_rates(positive: ArrayLike, negative: ArrayLike) -> tuple[np.ndarray, np.n
     return within, overall
 
 
-def _array(values: Any) -> np.ndarray:
+def as_probabilities(scores: ArrayLike) -> np.ndarray:
+    """Rows of probabilities as they are, and rows of logits through a softmax.
+
+    Args:
+        scores: A row for each example. A logit of −inf rules its class out.
+    """
+    rows = array_of(scores)
+    if rows.ndim != 2 or rows.dtype.kind not in "biuf" or not rows.size:
+        raise InputError(
+            f"Expected a row of numbers for each example, not {rows.dtype} of shape {rows.shape}."
+        )
+    rows = rows.astype(np.float64)
+    if not (usable := np.isfinite(rows.max(1))).all():
+        raise InputError(f"The scores of example {usable.argmin()} are NaN or infinite.")
+    # Probabilities that were saved with two decimals add up to 1 only roughly.
+    slack = min(max(0.01, 0.005 * rows.shape[1]), 0.5)
+    if not (rows.min() >= 0 and rows.max() <= 1 and np.abs(rows.sum(1) - 1).max() <= slack):
+        rows = np.exp(rows - rows.max(1, keepdims=True))
+    return rows / rows.sum(1, keepdims=True)
+
+
+def array_of(values: Any) -> np.ndarray:
+    """The `values` in NumPy, from a tensor on any device too."""
     if hasattr(values, "detach"):  # NumPy has no bfloat16
         values = values.detach().cpu()
         values = values.double() if values.is_floating_point() else values
@@ -138,8 +161,8 @@ def _array(values: Any) -> np.ndarray:
 
 
 def _with_classes(counts: ArrayLike, newest: Any) -> tuple[np.ndarray, np.ndarray]:
-    matrix = _array(counts)
-    chosen = _array(sorted(newest) if isinstance(newest, Set) else newest).ravel()
+    matrix = array_of(counts)
+    chosen = array_of(sorted(newest) if isinstance(newest, Set) else newest).ravel()
     if matrix.ndim != 2 or len(matrix) != matrix.shape[1] or not (matrix >= 0).all():
         raise InputError(f"Expected a square confusion matrix of counts, not shape {matrix.shape}.")
     if chosen.dtype == bool and len(chosen) == len(matrix):
@@ -155,7 +178,7 @@ def _with_classes(counts: ArrayLike, newest: Any) -> tuple[np.ndarray, np.ndarra
 
 
 def _checked(probabilities: ArrayLike, labels: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    scores, truth = _array(probabilities).astype(np.float64), _array(labels)
+    scores, truth = array_of(probabilities).astype(np.float64), array_of(labels)
     if scores.ndim != 2 or truth.shape != scores.shape[:1] or not truth.size:
         raise InputError(
             "Expected one row of probabilities and one label per example, "

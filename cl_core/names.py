@@ -92,13 +92,19 @@ def method_name(method: Method | Correction) -> str:
     """The name that `as_method` reads back. A user's class goes by its own."""
     name = BUILT_IN.get(type(method))
     if name is None:
-        name = type(method).__name__
-        if name.lower() in BUILT_IN.values():
-            name = f"your-{name}"
+        name = as_users_name(type(method).__name__)
     if changed := options(method):
         name += f"({','.join(f'{key}={_short(value)}' for key, value in changed.items())})"
     inner = wrapped(method)
     return name if inner is None else f"{method_name(inner)}+{name}"
+
+
+def as_users_name(name: str) -> str:
+    """The `name` of a user's method, marked as theirs if it would pass for one of ours."""
+    if not isinstance(name, str) or not name.strip():
+        raise InputError(f"A method's name must be some text, not {name!r}.")
+    is_ours = re.split(r"[+(]", name)[0].strip().lower() in BUILT_IN.values()
+    return f"your-{name}" if is_ours else name
 
 
 def wrapped(method: Method | Correction) -> Method | Correction | None:

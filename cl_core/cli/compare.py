@@ -53,15 +53,16 @@ def main(options: argparse.Namespace) -> None:
         missing = f" SLDA, which we recommend for such data, is missing. {cause}"
 
     results = results_of(frame)
-    scores = compare(frame, metrics=SCORES, caption="With and without OBC.")
+    of_a_log = ["prequential"] * experiment.keeps_order
+    scores = compare(frame, metrics=[*of_a_log, *SCORES], caption="With and without OBC.")
     scores.note += missing
     scores.save(folder / "scores")
     class_table(results).save(folder / "classes")
     draw(results, folder)
     print(scores)
     runs = next(iter(results.values()))
-    stored = np.min([run.record["stream"]["stored"] for run in runs], axis=0)
-    if lost := [name for name, count in zip(runs[0].classes, stored, strict=True) if not count]:
+    seen, stored = (np.min([r.record["stream"][n] for r in runs], 0) for n in ("seen", "stored"))
+    if lost := np.array(runs[0].classes)[(stored == 0) & (seen > 0)].tolist():
         print(f"Warning: a memory ended with nothing of {lost[:10]}. Try --method cbrs.")
     print(f"Tables and figures: {folder}")
     if failure:

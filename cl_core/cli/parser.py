@@ -19,7 +19,7 @@ DATA: dict[str, tuple[type, str]] = {
     "encoding": (str, "that of a CSV file which is not in UTF-8, such as cp1252 or utf-16"),
     "decimal": (str, "the decimal sign, for a table whose numbers do not show it"),
     "exclude": (str, "leave out the files, folders or columns that match this, such as maps"),
-    "keep_order": (bool, "stream the rows in the order of the file"),
+    "keep_order": (bool, "the rows are a log: stream them in order, and test on the latest"),
     "skip_unreadable": (bool, "leave out images that cannot be read, instead of stopping"),
 }
 SLURM = {
@@ -66,6 +66,16 @@ def make_parser() -> argparse.ArgumentParser:
     _machine_options(sub)
     _executor_options(sub)
 
+    sub = command("audit", "say whether saved predictions lean to the newest classes")
+    sub.add_argument(
+        "file", type=Path, metavar="FILE.csv", help="labels, and predictions or scores"
+    )
+    sub.add_argument("--newest", required=True, help="the classes learned last, as in 8,9")
+    sub.add_argument("--prediction-column", help="its heading or position (default: prediction)")
+    for name in ("label_column", "encoding", "decimal"):
+        _flag(sub, name, *DATA[name])
+    sub.add_argument("--output", type=Path, metavar="DIR", help="default: build/audit")
+
     sub = command("plan", "list the runs that a profile lacks, and estimate their time")
     _study_options(sub, profile="paper")
 
@@ -89,6 +99,7 @@ def _study_options(sub: argparse.ArgumentParser, profile: str) -> None:
     sub.add_argument(
         "--methods", default="", help="rows instead of the tables' own; +NAME adds one"
     )
+    sub.add_argument("--settings", default="", help="change the protocol, as in lr=0.01,updates=3")
     sub.add_argument("--memory", default="", help="these memory sizes instead, as in 500,1000")
     sub.add_argument(
         "--per-class", type=int, default=0, metavar="N", help="examples a class, at most"

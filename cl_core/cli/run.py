@@ -19,6 +19,7 @@ def main(options: argparse.Namespace) -> None:
         print(json.dumps(result.row()))
         return
     print(experiment)
-    for metric in ("accuracy", "retention", "bias", "anytime", "newest_share"):
+    of_a_log = ["prequential"] * experiment.keeps_order
+    for metric in (*of_a_log, "accuracy", "retention", "bias", "anytime", "newest_share"):
         value, digits = getattr(result, metric), 2 if metric == "newest_share" else 1
         print(f"{metric:12}", "not measured" if value is None else f"{value:5.{digits}f}")

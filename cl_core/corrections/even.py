@@ -58,19 +58,28 @@ class Even(Correction):
 
     def setup(self, state: State) -> Classifier:
         classifier = super().setup(state)
-        classes, width = classifier.weight.shape
-        if width > MAX_FEATURES:
-            raise InputError(f"Even takes up to {MAX_FEATURES:,} features, not {width:,}.")
-        classifier.register_buffer("means", torch.zeros(classes, width))
-        classifier.register_buffer("counts", torch.zeros(classes))
-        classifier.register_buffer("scatter", torch.zeros(width, width))
+        add_statistics(classifier, *classifier.weight.shape)
         return classifier
 
     def step(self, state: State, classifier: Classifier, memory: MemoryView) -> None:
         """Move `classifier`'s running statistics by the new batch and a draw from `memory`."""
-        means, counts, scatter = map(classifier.get_buffer, STATISTICS)
-        means, counts = means[: classifier.columns], counts[: classifier.columns]
         batches = [memory.incoming, *([memory.draw(self.batch_size)] if len(state.memory) else [])]
+        self.follow(classifier, classifier.columns, batches, state.step)
+
+    def output_layer(self, state: State, classifier: Classifier, memory: MemoryView) -> nn.Module:
+        """One linear layer, solved from `classifier`'s statistics and `memory`'s surrogate."""
+        rows = memory.surrogate.get_parameter("weight")[: classifier.columns]
+        return self.layer(classifier, rows).to(state.device)
+
+    def follow(
+        self, statistics: nn.Module, classes: int, batches: list[tuple[Tensor, Tensor]], step: int
+    ) -> None:
+        """Move the `statistics` of so many `classes` at a `step`.
+
+        `batches` has the features and labels of the new examples, and then of any stored ones.
+        """
+        means, counts, scatter = map(statistics.get_buffer, STATISTICS)
+        means, counts = means[:classes], counts[:classes]
         features, labels = (torch.cat(parts) for parts in zip(*batches, strict=True))
         members = (labels == torch.arange(len(means), device=labels.device)[:, None]).float()
         arrived = members.sum(1)
@@ -79,18 +88,17 @@ class Even(Correction):
         # From the draw alone, so that the current classes weigh no more than their share.
         features, labels = batches[-1]
         spread = features - means[labels]
-        scatter.lerp_((spread.T @ spread).float() / len(spread), 1 / min(state.step, SCATTER_STEPS))
+        scatter.lerp_((spread.T @ spread).float() / len(spread), 1 / min(step, SCATTER_STEPS))
 
-    def output_layer(self, state: State, classifier: Classifier, memory: MemoryView) -> nn.Module:
-        """One linear layer, solved from `classifier`'s statistics and `memory`'s surrogate."""
-        means, counts, scatter = (classifier.get_buffer(name).cpu().double() for name in STATISTICS)
-        known = counts[: classifier.columns].nonzero()[:, 0]
-        rows = memory.surrogate.get_parameter("weight").detach().cpu().double()[known]
-        weight = torch.zeros_like(means[: classifier.columns])
+    def layer(self, statistics: nn.Module, rows: Tensor) -> nn.Linear:
+        """The layer that the `statistics` give, with a class for each of a surrogate's `rows`."""
+        means, counts, scatter = (statistics.get_buffer(name).cpu().double() for name in STATISTICS)
+        known, rows = counts[: len(rows)].nonzero()[:, 0], rows.detach().cpu().double()
+        weight = torch.zeros_like(rows)
         bias = torch.full_like(weight[:, 0], -torch.inf if len(known) else 0)
         if len(known):
-            weight[known], bias[known] = self.solve(means[known], scatter, rows)
-        return linear(weight, bias).to(state.device)
+            weight[known], bias[known] = self.solve(means[known], scatter, rows[known])
+        return linear(weight, bias)
 
     def solve(self, means: Tensor, scatter: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
         """Weights and biases, from class `means`, their `scatter` and the surrogate's `rows`."""
@@ -117,3 +125,11 @@ class Even(Correction):
         variance = (mix * (scores - mean[:, None]) ** 2).sum(1) + (weight @ scatter * weight).sum(1)
         deviation = (variance + 1e-6).sqrt()
         return weight / deviation[:, None], -(weight @ centre + mean) / deviation
+
+
+def add_statistics(holder: nn.Module, classes: int, width: int) -> None:
+    """Give the `holder` the buffers that Even keeps for so many `classes` and features."""
+    if width > MAX_FEATURES:
+        raise InputError(f"Even takes up to {MAX_FEATURES:,} features, not {width:,}.")
+    for name, shape in zip(STATISTICS, [(classes, width), (classes,), (width, width)], strict=True):
+        holder.register_buffer(name, torch.zeros(shape, dtype=torch.float32))

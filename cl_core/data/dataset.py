@@ -83,7 +83,7 @@ class Dataset:
         if self.train.images.shape[1:] != self.test.images.shape[1:]:
             raise InputError(f"The training and test images of {self.name} differ in shape.")
         counts = np.bincount(self.train.labels, minlength=len(self.classes))
-        if not counts.all():
+        if not (counts.all() or self.ordered):  # in a log, a class may first appear at the end
             empty = self.classes[counts.argmin()]
             raise InputError(f"The class {empty!r} of {self.name} has no training example.")
 

@@ -34,6 +34,9 @@ def series(result: Result, window: int = 1) -> dict[str, pd.Series]:
         # The counts are pooled first, since the divergence of a small sample is mostly noise.
         true, predicted = (moving(curve["step"], curve[k]).values for k in ("true", "predicted"))
         found["argmax_bias"] = pd.Series(list(map(jensen_shannon, true, predicted)), curve["step"])
+    if counts := result.record.get("prequential"):
+        right, tested = (moving(counts["step"], counts[name])[0] for name in ("right", "tested"))
+        found["prequential"] = 100 * right / tested
     logged = {name: moving(log["step"], log["value"])[0] for name, log in result.logged.items()}
     return logged | found
 

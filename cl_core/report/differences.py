@@ -9,14 +9,14 @@ import pandas as pd
 
 from cl_core._internal.errors import InputError, one_of
 from cl_core.report.estimates import Estimate
-from cl_core.report.frames import SETTINGS, Design
-from cl_core.report.labels import BEST, DIGITS, HEADINGS, INTERVALS, method_label
+from cl_core.report.frames import SETTINGS, Design, Rows, joined
+from cl_core.report.labels import BEST, DIGITS, HEADINGS, INTERVALS, listed, method_label
 from cl_core.report.tables import Table
 from cl_core.study.records import MEASURES, METRICS
 
 
 def compare(
-    frame: pd.DataFrame,
+    frame: Rows,
     baseline: str | None = None,
     metrics: Sequence[str] = METRICS[:3],
     caption: str = "",
@@ -31,8 +31,9 @@ def compare(
     the frame gets a column, so nothing is averaged across it.
 
     Args:
-        frame: What `sweep` returned, or several such frames joined. A row from elsewhere needs
-            a method and a seed, and is paired with the baseline if it has its settings.
+        frame: What `sweep` or `recorded` returned, or a list of such frames, results and dicts. A
+            row from elsewhere needs only a `method`, a `seed` and scores. It is taken to have the
+            other rows' settings, except for those that it gives.
         baseline: The name of the method that the others are compared with. By default the first.
         metrics: The measures to show, or any numeric columns that you have added to the frame.
         caption: The first words of the caption, which goes on to list the shared settings.
@@ -47,13 +48,13 @@ def compare(
         >>> [row[0] for row in table.rows]
         ['ER', 'ER+OBC']
     """
-    if frame.empty:
+    if (frame := joined(frame)).empty:
         raise InputError("There are no results to compare.")
     numeric = [str(c) for c in frame.select_dtypes("number") if c not in ("seed", *SETTINGS)]
     metrics = [one_of("metric", metric, dict.fromkeys([*MEASURES, *numeric])) for metric in metrics]
     for metric in differences or []:
         one_of("metric", metric, metrics)
-    design = Design.of(frame.assign(**{m: np.nan for m in metrics if m not in frame}), baseline)
+    design = Design.of(_with_numbers(frame, metrics), baseline)
     rows = list(_rows(design))
     ends = BEST | (dict(best) if isinstance(best, Mapping) else {}) if best else {}
 
@@ -80,6 +81,14 @@ def compare(
         label,
         bold,
     )
+
+
+def _with_numbers(frame: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
+    """The `frame` with a column of floats for each of the `metrics`."""
+    try:
+        return frame.assign(**frame.reindex(columns=list(metrics)).astype(float))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The scores must be numbers, but: {error}.") from None
 
 
 @dataclass(frozen=True)
@@ -171,6 +180,10 @@ def _note(design: Design, rows: list[_Row], has_bold: bool) -> str:
     note = [INTERVALS, f"Δ is the difference from {baseline}, paired by seed."]
     if has_bold:
         note.append("The best mean is stressed, whether or not its lead is beyond chance.")
+    foreign = design.frame["method"][design.frame["key"].isna()].unique()
+    if design.settings and len(foreign):
+        names = listed(map(method_label, foreign))
+        note.append(f"The settings may not describe {names}, which this library did not train.")
     for row in rows:
         if row.method != design.baseline and not row.pairs:
             method, lacks = method_label(row.method), _what_the_baseline_lacks(design, row)

@@ -1,20 +1,26 @@
 """Reading a sweep's frame: its settings, and the full results behind its rows."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cl_core._internal.errors import InputError, one_of
 from cl_core.report.settings import DEFAULTS, varying, versioned
 from cl_core.study.experiment import Experiment
-from cl_core.study.records import Result
+from cl_core.study.records import Result, to_frame
 from cl_core.study.store import Store, scratch_store
 
 #: Columns that stand for the content of what another column names.
 _DIGESTS = {"data": "dataset", "weights": "backbone"}
 SETTINGS = {field.name for field in fields(Experiment)} - {"method", "seed", "each_task"}
 SETTINGS |= {"ordered", *_DIGESTS}
+_Part = pd.DataFrame | Result | Mapping[str, Any]
+Rows = _Part | Iterable[_Part]
+UNKNOWN = "not given"
 
 
 def results_of(
@@ -41,6 +47,20 @@ def results_of(
         same = (record for record in records if record.accuracy == row.get("accuracy"))
         results.setdefault(str(row["method"]), []).append(next(same, records[0]))
     return results
+
+
+def joined(parts: Rows) -> pd.DataFrame:
+    """One frame of frames, results and plain rows, in their order."""
+    frames = []
+    for part in [parts] if isinstance(parts, pd.DataFrame | Result | Mapping) else parts:
+        if not isinstance(part, pd.DataFrame | Result | Mapping):
+            raise InputError(f"Expected frames, results or rows as dicts, not {part!r:.80}.")
+        if isinstance(part, Mapping):  # one run, or with a list of seeds several
+            part = pd.DataFrame(dict(part) if np.ndim(part.get("seed", 0)) else [part])
+        frames.append(to_frame([part]) if isinstance(part, Result) else part)
+    if len(frames) == 1:
+        return frames[0]
+    return pd.DataFrame([row for frame in frames for row in frame.to_dict("records")])
 
 
 def _each_once(frame: pd.DataFrame) -> pd.DataFrame:
@@ -76,7 +96,7 @@ class Design:
         methods = frame["method"].unique()
         baseline = one_of("baseline", baseline or methods[0], methods)
         settings = _settings_of(frame)
-        frame[settings] = frame[settings].astype(object).map(_as_text)
+        frame[settings] = _placed(frame[settings], frame[["key", "code"]].isna().all(axis=1))
         differing = varying(frame[settings].to_dict("records"), settings)
         for digest, named in _DIGESTS.items():
             both_vary = {digest, named} <= set(differing)
@@ -109,6 +129,18 @@ def _settings_of(frame: pd.DataFrame) -> list[str]:
     methods = frame.groupby(["method", "code"], dropna=False)
     added = [column for column in texts if methods[column].nunique().max() > 1]
     return [column for column in frame if column in (*SETTINGS, *added)]
+
+
+def _placed(settings: pd.DataFrame, is_foreign: pd.Series) -> pd.DataFrame:
+    """The `settings` as text. A foreign row takes those that it lacks from the runs it suits."""
+    text = settings.astype(object).map(_as_text)
+    ours = text[~is_foreign].drop_duplicates()
+    for row in text.index[is_foreign] if len(ours) else []:
+        lacks = settings.loc[row].isna()
+        agrees = (ours == text.loc[row]).loc[:, ~lacks].all(axis=1)
+        suited = (ours[agrees] if agrees.any() else ours).loc[:, lacks]
+        text.loc[row, lacks] = suited.iloc[0].where(suited.nunique() == 1, UNKNOWN)
+    return text
 
 
 def _as_text(value: object) -> str:

@@ -23,12 +23,14 @@ METRICS = {
     "newest_accuracy": "Accuracy on the newest classes (%)",
     "newest_share": "Newest classes' share (1 is fair)",
     "forgetting": "Forgetting (points)",
+    "prequential": "Accuracy before learning (%)",
 }
 #: What each of our own curves is called on an axis. Some measure what a final score does.
 CURVES = {name: METRICS[name] for name in ("retention", "bias", "argmax_bias", "newest_share")} | {
     "accuracy": "Test accuracy on the classes seen (%)",
     "old_accuracy": "Test accuracy on the older classes (%)",
     "newest_accuracy": "Test accuracy on the newest classes (%)",
+    "prequential": METRICS["prequential"],
     "new_loss": "Cross-entropy of new examples (nats)",
     "stored_loss": "Cross-entropy of stored examples (nats)",
 }
@@ -41,6 +43,7 @@ HEADINGS = {
     "newest_accuracy": "Newest acc.",
     "newest_share": "Newest share",
     "forgetting": "Forgetting",
+    "prequential": "Prequential",
     "gflops": "GFLOP a step",
 }
 #: Which end of a measure is the better one. Of a share it is the nearer to 1.

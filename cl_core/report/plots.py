@@ -59,8 +59,8 @@ def curves(
         ax: Where to draw.
         results: A sweep's frame, or each method's results.
         metric: `retention`, `bias` or `argmax_bias`, on past examples; `accuracy`, `old_accuracy`,
-            `newest_accuracy` or `newest_share`, on test examples; `new_loss` or `stored_loss`; or
-            a name that your method gave `state.log`.
+            `newest_accuracy` or `newest_share`, on test examples; `new_loss` or `stored_loss`;
+            `prequential`, for a log; or a name that your method gave `state.log`.
         window: Each point is the mean of this many, up to and including itself.
         bands: Shade the 95% interval over the seeds, where there are at least three.
     """

@@ -103,3 +103,11 @@ def split_by_class(
         held.append(members[:count])
         kept.append(members[count:][:per_class])
     return np.sort(np.concatenate(kept)), np.sort(np.concatenate(held))
+
+
+def split_in_time(
+    labels: np.ndarray, seed: int, held_out: float = 0.0, per_class: int | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same for a log, of which the latest rows are held out."""
+    cut = max(len(labels) - math.ceil(held_out * len(labels) - 1e-9), 1)
+    return split_by_class(labels[:cut], seed, 0, per_class)[0], np.arange(cut, len(labels))

@@ -37,7 +37,7 @@ class Checkpoint:
         try:
             saved: dict[str, Any] = read_tensors(self.path)
             keys = list(saved["monitor"]["logs"])
-            ours = [keys.index(key) for key in self.monitor.logs]
+            ours = [keys.index(key) for key in self.monitor.outputs]
             for name in ("classifiers", "calibrations"):
                 saved["learner"][name] = [saved["learner"][name][number] for number in ours]
         except (ValueError, LookupError):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from cl_core._internal.devices import send
-from cl_core.streams import Stream, class_incremental, deal_classes, split_by_class
+from cl_core.streams import Stream, class_incremental, deal_classes, split_by_class, split_in_time
 from cl_core.streams.orders import in_order
 from cl_core.streams.task_free import task_free
 from cl_core.study.experiment import Experiment
@@ -23,9 +23,8 @@ class Feed:
         self.experiment, self.data = experiment, experiment.data()
         self.labels = self.data.train.labels.astype(np.int64)
         seed = experiment.training().seed
-        kept, self.held = split_by_class(
-            self.labels, seed, experiment.validation, experiment.per_class
-        )
+        split = split_in_time if experiment.keeps_order else split_by_class
+        kept, self.held = split(self.labels, seed, experiment.validation, experiment.per_class)
         self.stream = _stream_of(experiment, self.labels, kept)
         self.steps = min(experiment.steps or len(self.stream), len(self.stream))
         self._arrivals = self.stream.arrivals(self.labels)

@@ -12,6 +12,7 @@ PROBE_SIZE = 100  #: past examples scored at each probe
 #: Test examples scored at each probe. Over 200 probes their sampling error is at most 0.33 points,
 #: and they add less than a tenth to the time of the cheapest method.
 TEST_PROBE_SIZE = 120
+STRETCHES = 200  #: the tests of a log's batches are kept as at most this many sums
 DENSE_CLASSES = 200  #: with more, a record lists only the confusion matrix's cells that are not 0
 
 
@@ -68,6 +69,17 @@ def confusion_field(counts: np.ndarray) -> dict[str, Any]:
 def empty_log() -> dict[str, Any]:
     """The fields of a record that grow along the stream."""
     return {"probes": {"step": [], "retention": [], "bias": [], "predicted": []}, "task_ends": []}
+
+
+def count_arrivals(log: dict[str, Any], step: int, steps: int, right: np.ndarray) -> None:
+    """Add to the `log` which examples of `step` were `right` before they were learned."""
+    counts = log.setdefault("prequential", {"step": [], "right": [], "tested": []})
+    if not counts["step"] or counts["step"][-1] % -(-steps // STRETCHES) == 0:
+        for column in counts.values():
+            column.append(0)
+    counts["step"][-1] = step
+    counts["right"][-1] += int(right.sum())
+    counts["tested"][-1] += len(right)
 
 
 def of_past(scores: np.ndarray, labels: np.ndarray, is_shuffled: bool) -> dict[str, Any]:

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 FORMAT = 2
 METRICS = ("accuracy", "retention", "bias", "argmax_bias")
 #: Every number that a result reports. Those after `METRICS` are missing from some records.
-MEASURES = (*METRICS, "anytime", "newest_accuracy", "newest_share", "forgetting")
-_COLUMNS = METRICS, MEASURES[len(METRICS) :]  # the later ones go last, so no column has moved
+MEASURES = (*METRICS, "anytime", "newest_accuracy", "newest_share", "forgetting", "prequential")
+_COLUMNS = METRICS, MEASURES[len(METRICS) : -1]  # the later ones go last, so no column has moved
 
 Record = dict[str, Any]
 
@@ -42,7 +42,7 @@ class Result:
 
     @property
     def key(self) -> str:
-        """The hash of the settings, under which the record is stored."""
+        """The hash of the settings, under which the record is stored. A `Trial` has none."""
         return self.record["key"]
 
     @property
@@ -77,6 +77,15 @@ class Result:
         None for BC and NCM, and for a record that has no `test_curve`.
         """
         return self.record["metrics"].get("anytime")
+
+    @property
+    def prequential(self) -> float | None:
+        """Of a log in row order: the accuracy on each batch but the first, before it is learned.
+
+        None for any other stream, and for BC and NCM.
+        """
+        counts = self.record.get("prequential")
+        return _rounded(100 * sum(counts["right"]) / sum(counts["tested"])) if counts else None
 
     @property
     def newest_classes(self) -> list[int]:
@@ -185,13 +194,14 @@ class Result:
         identity = {"data": self.record["data"]["fingerprint"], "code": _digest(parts)}
         old, new = ({name: getattr(self, name) for name in part} for part in _COLUMNS)
         later = {name: config.pop(name) for name in ("each_task", "image_size", "precision")}
-        later["standardise"] = config.pop("standardise", True)
+        later |= {"standardise": config.pop("standardise", True), "prequential": self.prequential}
         row = first | old | config | identity | {"key": self.key} | new | later
         return row | {name: value for name, value in options.items() if name not in row}
 
     def __repr__(self) -> str:
         row = self.row()
-        scores = ", ".join(f"{m} {row[m]:.1f}" for m in METRICS[:3] if row[m] is not None)
+        shown = ("prequential", *METRICS[:3])
+        scores = ", ".join(f"{m} {row[m]:.1f}" for m in shown if row[m] is not None)
         return f"<{row['method']} on {row['dataset']}, seed {row['seed']}: {scores}>"
 
 

@@ -43,7 +43,7 @@ class Trajectory:
             self.learner.attach(as_method(other.method))
         self.monitor = Monitor(self.learner, self.feed, experiments)
         on_features = all(map(features.runs_on_features, experiments.values()))
-        with self.monitor.timed("training"):
+        with self.monitor.examiner.timed("training"):
             self._prepare(cache if on_features else None, attempt)
         self.checkpoint = Checkpoint(checkpoint, self.learner, self.monitor)
         self.checkpoint.resume()

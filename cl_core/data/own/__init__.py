@@ -45,7 +45,8 @@ def read(
             them as that network expects.
         test_share: The share of each class that is held out, if the source has no test set.
         split_seed: The seed of that split.
-        keep_order: Make the order of the source's rows the order of the stream.
+        keep_order: The rows are a log in time order. They are streamed in that order, each batch
+            is tested before it is learned, and the rows that are held out are the latest.
         skip_unreadable: Leave out the images that cannot be read, instead of stopping.
         path_column, label_column: Those columns' headings, or their positions, as 0 or -1.
         group_column: Rows that agree in this column stay on one side of the split.
@@ -77,7 +78,7 @@ def read(
             str([data.labels, data.classes, data.headings]),
         )
         return _shared(key) or _announce(key, data, found, how)
-    check_classes(name, [entry.label for entry in found], [entry.is_test for entry in found])
+    check_classes(name, [e.label for e in found], [e.is_test for e in found], keep_order)
     images.check_total(len(found), 3 * size.size**2)
     if known := _shared(key := (options, hash(tuple(entry.signature() for entry in found)))):
         return known

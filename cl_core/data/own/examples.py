@@ -11,7 +11,7 @@ import numpy as np
 from cl_core._internal.errors import InputError
 from cl_core.data.dataset import MAX_CLASSES, Dataset, Split, fingerprint, permute
 from cl_core.data.own.framing import Framing
-from cl_core.data.own.splits import clips, hold_out
+from cl_core.data.own.splits import clips, hold_out, latest
 
 
 @dataclass
@@ -82,28 +82,31 @@ def listing(names: Iterable[object], most: int = 20) -> str:
     return "".join(f"\n  {name}" for name in names[:most]) + more
 
 
-def check_classes(name: str, labels: list[str], is_test: Sequence[bool | None]) -> list[str]:
-    """The classes, with `2` before `10`."""
-    trained = {label for label, test in zip(labels, is_test, strict=True) if not test}
-    if len(trained) > MAX_CLASSES:
-        raise InputError(f"{name} has {len(trained):,} classes; the limit is {MAX_CLASSES:,}.")
-    if strangers := sorted(set(labels) - trained):
+def check_classes(
+    name: str, labels: list[str], is_test: Sequence[bool | None], is_log: bool
+) -> list[str]:
+    """The classes, with `2` before `10`. In a log, one may first appear among the latest rows."""
+    known = {label for label, test in zip(labels, is_test, strict=True) if is_log or not test}
+    if len(known) > MAX_CLASSES:
+        raise InputError(f"{name} has {len(known):,} classes; the limit is {MAX_CLASSES:,}.")
+    if strangers := sorted(set(labels) - known):
         raise InputError(
             f"These test classes of {name} never occur in training:{listing(strangers)}"
         )
-    if len(trained) < 2:
-        raise InputError(f"{name} needs at least two classes, and has {sorted(trained)}.")
+    if len(known) < 2:
+        raise InputError(f"{name} needs at least two classes, and has {sorted(known)}.")
+    return sorted(known, key=natural)
 
-    def natural(label: str) -> tuple[list, str]:
-        parts = re.split(r"(\d{1,30})", label.casefold())
-        return [int(part) if i % 2 else part for i, part in enumerate(parts)], label
 
-    return sorted(trained, key=natural)
+def natural(label: str) -> tuple[list, str]:
+    """The key that sorts labels as people would."""
+    parts = re.split(r"(\d{1,30})", label.casefold())
+    return [int(part) if i % 2 else part for i, part in enumerate(parts)], label
 
 
 def assemble(name: str, found: Examples, how: Reading) -> Dataset:
     """Sort by content, so that file names play no part, and split. The pixels are not copied."""
-    classes = check_classes(name, found.labels, found.is_test)
+    classes = check_classes(name, found.labels, found.is_test, how.keep_order)
     if len({label.casefold() for label in classes}) < len(classes):
         warnings.warn(f"Some classes of {name} differ only in letter case.", stacklevel=3)
     columns = {label: column for column, label in enumerate(classes)}
@@ -116,10 +119,12 @@ def assemble(name: str, found: Examples, how: Reading) -> Dataset:
         sides = [{g for g, t in zip(found.groups, is_test, strict=False) if t == s} for s in (0, 1)]
         if grouped and (both := sorted(map(str, sides[0] & sides[1]))):
             raise InputError(f"These groups of {name} are in both splits:{listing(both)}")
+    elif how.keep_order:
+        is_test = latest(len(labels), found.groups if grouped else (), how.test_share)
     else:
         # Without groups, identical examples still stay on one side of the split.
         groups: Sequence[object] = found.groups if grouped else digests
-        if not grouped and not how.keep_order and found.images.ndim == 4:
+        if not grouped and found.images.ndim == 4:
             groups = clips(found.images, digests)
             if grouped := groups != digests:
                 how.notes.append(f"Near copies form {len(set(groups)):,} groups, each on one side.")
@@ -128,7 +133,13 @@ def assemble(name: str, found: Examples, how: Reading) -> Dataset:
     if not is_test.any():
         unit = "groups" if grouped else "different images"
         raise InputError(f"{name} cannot spare a test set: a class needs at least two {unit}.")
-    if untested := [classes[c] for c in np.setdiff1d(labels, labels[is_test])]:
+    untested, late = (np.setdiff1d(labels, labels[side]) for side in (is_test, ~is_test))
+    if len(late):
+        names = ", ".join(repr(classes[c]) for c in late[:20])
+        how.notes.append(
+            f"These classes first appear in the test rows, and count as wrong: {names}."
+        )
+    if not how.keep_order and (untested := [classes[c] for c in untested]):
         warnings.warn(f"These classes have no test example:{listing(untested)}", stacklevel=3)
     train = np.flatnonzero(~is_test) if how.keep_order else by_content[~is_test[by_content]]
     test = by_content[is_test[by_content]]
@@ -163,7 +174,8 @@ def summary(data: Dataset, has_own_split: bool, notes: Sequence[str]) -> str:
     train, test = (
         np.bincount(s.labels, minlength=len(data.classes)) for s in (data.train, data.test)
     )
-    images, split = data.train.images, "its own" if has_own_split else "held out at random"
+    ours = "the latest" if data.ordered else "held out at random"
+    images, split = data.train.images, "its own" if has_own_split else ours
     counts = [
         f"{name!r} {a:,} + {b:,}" for name, a, b in zip(data.classes, train, test, strict=True)
     ]

@@ -68,6 +68,14 @@ def hold_out(
     return is_test
 
 
+def latest(count: int, groups: Sequence[object], share: float) -> np.ndarray:
+    """The last `share` of a log's rows. Of groups, those that begin latest, each as a whole."""
+    starts: dict[object, int] = {}
+    begun = np.array([starts.setdefault(g, row) for row, g in enumerate(groups)] or range(count))
+    cut = np.sort(begun)[-min(max(1, round(share * count)), count - 1)]
+    return begun >= cut if cut else begun > 0
+
+
 def clips(images: np.ndarray, digests: list[bytes]) -> list[bytes]:
     """Each picture's digest, or, if they are frames, that of the first picture of its clip."""
     rows = {digest: row for row, digest in enumerate(digests)}

@@ -15,6 +15,8 @@ from cl_core.data.own.tables import NAMES, Table
 
 _OTHER = {".": ",", ",": "."}
 _SPACES = " '’\u00a0\u202f"
+_DATE = re.compile(r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d{4}|\d\d))(?![\d.,])")
+IN_ORDER = 0.9  #: below 1, since the rows of several clocks may come a little late
 _ONE_HOT = re.compile(rf"(?i)(?:{'|'.join(NAMES['label'])})_(.+)")  #: as `get_dummies` names them
 
 
@@ -26,7 +28,8 @@ def from_numbers(table: Table, how: Reading) -> Examples:
     marked = {i: found[1] for i in used if (found := _ONE_HOT.fullmatch(header[i]))}
     one_hot = {} if "label" in table.roles else marked
     labels, groups = table.labels(one_hot), table.text("group")
-    if not (used := [i for i in used if i not in one_hot]):
+    dates = _dates_of_log(table, used) if how.keep_order else []
+    if not (used := [i for i in used if i not in (*one_hot, *dates)]):
         raise InputError(f"{table.where} has labels, but no numbers and no images that were found.")
     check_total(len(labels), 4 * len(used))
     more = f", and {len(used) - 8:,} more" if len(used) > 8 else ""
@@ -34,20 +37,52 @@ def from_numbers(table: Table, how: Reading) -> Examples:
     if left := sorted({*range(len(header))} - {*used, *one_hot, *table.roles.values()}):
         how.notes.append(f"These columns are left out: {', '.join(repr(header[i]) for i in left)}.")
 
-    # A column of text is joined into lines, so that a pattern takes one pass over it.
-    texts = {
-        i: "\n".join(str(cell).strip().replace("\n", "?") for cell in table.cells[i].tolist())
-        for i in used
-        if table.cells[i].dtype.kind not in "biuf"
-    }
-    decimal = how.decimal or _decimal_sign(table, texts, [i for i in used if i not in texts])
-    x = np.stack([_numbers(table, i, texts.get(i), decimal) for i in used], 1)
+    x = numbers_of(table, used, how)
     kept = own_split(table.splits() or ["train"] * len(labels), how.notes)
     labels, groups = ([cells[row] for row in kept] if cells else [] for cells in (labels, groups))
     x = as_examples(x[list(kept)], table.where)
     return Examples(
         x, labels, list(kept.values()), groups, numbers_in(labels), [header[i] for i in used]
     )
+
+
+def numbers_of(table: Table, columns: list[int], how: Reading) -> np.ndarray:
+    """These `columns` as finite numbers, whichever way the `table` spells them."""
+    # A column of text is joined into lines, so that a pattern takes one pass over it.
+    texts = {
+        i: "\n".join(str(cell).strip().replace("\n", "?") for cell in table.cells[i].tolist())
+        for i in columns
+        if table.cells[i].dtype.kind not in "biuf"
+    }
+    decimal = how.decimal or _decimal_sign(table, texts, [i for i in columns if i not in texts])
+    return np.stack([_numbers(table, i, texts.get(i), decimal) for i in columns], 1)
+
+
+def _dates_of_log(table: Table, columns: list[int]) -> list[int]:
+    """The `columns` of dates that rise with the rows. The future would be outside their range."""
+    dates = [i for i in columns if _DATE.match(str(table.cells[i].iloc[0]).strip())]
+    trends = {column: _trend(table.cells[column]) for column in dates}
+    if rising := [column for column in dates if trends[column] > IN_ORDER]:
+        return rising
+    if falling := [column for column in dates if trends[column] < -IN_ORDER]:
+        raise InputError(
+            f"{table.where} has its latest rows first, by {table.header[falling[0]]}. A log is "
+            "learned from its first row on, so sort it from the oldest to the newest."
+        )
+    return []
+
+
+def _trend(cells: pd.Series) -> float:
+    """How well these dates rank with the rows, from −1 to 1, read day first or month first."""
+    sample = cells.iloc[:: 1 + len(cells) // 200].astype(str).str.strip().reset_index(drop=True)
+    ways = [{"format": "ISO8601"}, *({"format": "mixed", "dayfirst": d} for d in (False, True))]
+    readings = [pd.to_datetime(sample, utc=True, errors="coerce", **way).rank() for way in ways]
+    trends = [
+        ranks.corr(sample.index.to_series()) if ranks.nunique() > 1 else 1.0
+        for ranks in readings
+        if ranks.count() > len(sample) / 2
+    ]
+    return max(trends, key=abs, default=0.0)
 
 
 def _grouped(signs: str) -> str:

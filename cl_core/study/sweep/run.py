@@ -24,7 +24,7 @@ from cl_core.study.records import Record, Result, rows_to_frame
 from cl_core.study.store import Store, scratch_store
 from cl_core.study.sweep import cost, executors
 from cl_core.study.sweep.jobs import OTHER_CODE, Job, cause_of, numerics, work
-from cl_core.study.sweep.tally import Tally, warn_if_near_chance
+from cl_core.study.sweep.tally import Tally, tell_of_repeats, warn_if_near_chance
 from cl_core.study.train import Trajectory
 
 if TYPE_CHECKING:
@@ -65,6 +65,7 @@ def run(
         with Progress(str(experiment), 1) as progress:
             result = Result(job.run(device, progress.update)[0])
         warn_if_near_chance(result)
+        tell_of_repeats([result], store)
         return result
     return store.find([key := experiment.key()])[key]
 
@@ -144,6 +145,7 @@ def sweep(
                 with executors.opened(executor, min(workers, len(jobs)), devices, threads) as pool:
                     jobs = _run_on(pool, jobs, device, kind, tally)
             _run_here(jobs, devices[0], tally)
+        tell_of_repeats(tally.trained, store)
     stored = store.each(key for key in keys if key not in tally.rows and key not in tally.failures)
     rows = tally.rows | {result.key: result.row() for result in stored}
     frame = rows_to_frame([rows[key] for key in keys if key in rows])

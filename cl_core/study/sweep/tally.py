@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from cl_core._internal.errors import StudyError
-from cl_core._internal.progress import Progress
+from cl_core._internal.progress import Progress, tell
 from cl_core.data import load
+from cl_core.study.evidence import among_recorded
 from cl_core.study.records import Record, Result
-from cl_core.study.store import Store
+from cl_core.study.store import Store, evidence_store
 from cl_core.study.sweep import cost
 from cl_core.study.sweep.jobs import Job, cause_of
 
@@ -23,6 +24,7 @@ class Tally:
         self.fractions: dict[str, float] = {}
         self.failures: dict[str, tuple[str, str]] = {}
         self.rows: dict[str, dict[str, Any]] = {}
+        self.trained: list[Result] = []  #: the same runs, with only their settings and scores
         self.ended = 0
         self.progress = Progress("Training", sum(self.weights.values()))
 
@@ -68,8 +70,16 @@ class Tally:
             else:
                 warn_if_near_chance(result := Result(record))
                 self.rows[result.key] = result.row()
+                self.trained.append(Result({k: record[k] for k in ("key", "config", "metrics")}))
         self.ended += 1
         self.advance(job, 1.0)
+
+
+def tell_of_repeats(trained: list[Result], store: Store) -> None:
+    """Say where each run that has just been `trained` falls among the study's recorded seeds."""
+    if store.folder != evidence_store().folder:  # else it would be compared with itself
+        for sentence in among_recorded(trained):
+            tell(sentence)
 
 
 def warn_if_near_chance(result: Result) -> None:

@@ -2,14 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
-from cl_core._internal.errors import InputError
-from cl_core.names import as_built_in
-from cl_core.study.experiment import Experiment
-from cl_core.study.protocol import MIXED_PRECISION, PAPER_SEEDS, PROTOCOL
+from cl_core.study.evidence import follows
+from cl_core.study.protocol import PAPER_SEEDS
 from cl_core.study.records import Result
 from cl_core.study.store import Store
 from cl_course.inference import share_variance
@@ -88,20 +85,7 @@ def has_collapsed(runs: Sequence[Result]) -> bool:
 
 def follows_protocol(result: Result, **settings: Any) -> bool:
     """Whether a run has its paper's settings, or else these `settings` in the place of some."""
-    config = result.config
-    if config["dataset"] not in PROTOCOL:
-        return False
-    try:
-        protocol = "gsa" if config["dataset"] == LONG_TAILED else "obc"
-        method = as_built_in(config["method"])
-        standard = Experiment.under(
-            protocol, config["dataset"], method, config["memory"], config["seed"], **settings
-        )
-    except InputError:  # a user's own method
-        return False
-    if protocol in MIXED_PRECISION and _in_bfloat16(result):
-        standard = replace(standard, precision="bfloat16")
-    return standard.key() == result.key
+    return follows(result, "gsa" if result.config["dataset"] == LONG_TAILED else "obc", **settings)
 
 
 def _once_a_seed(results: Iterable[Result]) -> list[Result]:

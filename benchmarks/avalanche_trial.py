@@ -1,0 +1,65 @@
+"""One of Avalanche's own methods on the study's CIFAR-10 stream, measured by `Trial`.
+
+    python -m benchmarks.avalanche_trial METHOD SEED FILE
+
+This runs in Avalanche's environment. `python -m benchmarks.outside` sets that up and calls it.
+"""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import torch
+from avalanche.benchmarks import benchmark_from_datasets
+from avalanche.benchmarks.utils import as_classification_dataset
+from avalanche.training import ER_ACE, Naive
+from avalanche.training.plugins import EvaluationPlugin, ReplayPlugin
+from avalanche.training.storage_policy import ReservoirSamplingBuffer
+from torch import Tensor, nn
+
+from cl_core import Experiment, Trial
+from cl_core._internal.devices import keep_freed_memory
+from cl_core.adapters.backbones import BACKBONES
+from cl_core.models import Pool
+
+FEATURES = 160  #: of the reduced ResNet-18
+
+
+def strategy(method: str, network: nn.Module, settings: dict[str, Any]) -> Any:
+    """Avalanche's `method`, with the study's memory, batch sizes and rate."""
+    memory, new, replayed = (settings[name] for name in ("memory", "batch_size", "replay_size"))
+    shared = {"model": network, "train_mb_size": new, "evaluator": EvaluationPlugin(loggers=[])}
+    shared["optimizer"] = torch.optim.SGD(network.parameters(), lr=settings["lr"])
+    if method == "ER-ACE":
+        return ER_ACE(mem_size=memory, batch_size_mem=replayed, **shared)
+    replay = ReplayPlugin(memory, new, replayed, storage_policy=ReservoirSamplingBuffer(memory))
+    return Naive(plugins=[replay], **shared)
+
+
+def experience(images: Tensor, labels: Tensor, number: int) -> Any:
+    """One batch, as the experience of an online stream with this `number`."""
+    data: Any = torch.utils.data.TensorDataset(images, labels)
+    data.targets = labels.tolist()
+    one = benchmark_from_datasets(train=[as_classification_dataset(data)]).train_stream[0]
+    one.current_experience = number
+    return one
+
+
+def main(method: str, seed: int, file: Path) -> None:
+    """Train it, and write its result's record to `file`."""
+    keep_freed_memory()
+    torch.set_num_threads(1)
+    torch.manual_seed(seed)
+    experiment = Experiment("cifar10", seed=seed)
+    settings = experiment.settings()
+    network = nn.Sequential(BACKBONES[settings["backbone"]](3), Pool(), nn.Linear(FEATURES, 10))
+    learner = strategy(method, network, settings)
+    trial = Trial(experiment, network, name=f"Avalanche's {method}")
+    for number, (images, labels) in enumerate(trial):
+        learner.train(experience(images, labels, number), num_workers=0)
+    file.write_text(json.dumps(trial.result.record), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]), Path(sys.argv[3]))
