@@ -23,6 +23,7 @@ from cl_core.state import State
 ROOT = Path(__file__).parents[1]
 FIXTURES = Path(__file__).with_name("fixtures")
 SHARED = ROOT.parent / "shared" / "data"
+DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
 EVERY_METHOD = [*METHODS, "er+obc-sc", "gsa(variant='released')"]
 
 

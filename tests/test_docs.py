@@ -17,7 +17,7 @@ from cl_core.data.catalogue import CATALOGUE
 from cl_course import execution, timing
 from cl_course.reproduction import summary
 from cl_course.study import Study
-from helpers import FIXTURES, ROOT, python, toy, write_photos
+from helpers import DEBIAN_FASHION, FIXTURES, ROOT, python, toy, write_photos
 
 NO_DOWNLOAD = """import timm
 create = timm.create_model
@@ -55,10 +55,15 @@ def photos(home):
     lines = [f"photos/{path},{label},{row // 2}" for row, (path, label) in enumerate(rows)]
     (home / "frames.csv").write_text("\n".join(["path,label,clip", *lines]), "utf-8")
     shutil.copytree(home / "photos", home / "animals")
+    (home / "predictions.csv").write_text("label,prediction\n0,8\n8,8\n9,9\n", "utf-8")
 
 
 @pytest.mark.parametrize("code", programs())
 def test_python_examples(code, photos, home):
+    if 'Experiment("fashion-mnist"' in code:
+        if not DEBIAN_FASHION.exists():
+            pytest.skip("Debian's package dataset-fashion-mnist is not installed.")
+        shutil.copytree(DEBIAN_FASHION, home / "data" / "fashion-mnist")
     (home / "example.py").write_text(NO_DOWNLOAD * ("timm/" in code) + code, "utf-8")
     assert python("example.py").stdout
 

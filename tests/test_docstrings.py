@@ -29,6 +29,10 @@ MAIN = [
     "Result",
     "OBC",
     "OBCClassifier",
+    "EvenClassifier",
+    "Trial",
+    "audit",
+    "recorded",
 ]
 
 

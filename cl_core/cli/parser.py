@@ -116,7 +116,7 @@ def _protocol_options(sub: argparse.ArgumentParser) -> None:
     for each in SETTINGS:
         about = each.metadata["about"].replace("`", "")
         about += f" (default: {each.default})" * bool(each.default)
-        _flag(group, each.name, bool if isinstance(each.default, bool) else _value, about)
+        _flag(group, each.name, bool if isinstance(each.default, bool) else value_of, about)
     group = sub.add_argument_group("your own data")
     for name, (kind, about) in DATA.items():
         _flag(group, name, kind, about)
@@ -129,10 +129,10 @@ def _flag(group: Any, name: str, kind: Any, about: str) -> None:
     group.add_argument(f"--{name.replace('_', '-')}", **how, default=None, help=about)
 
 
-def _value(text: str) -> Any:
+def value_of(text: str) -> Any:
     """A number, a list of numbers, or else the `text`. Each setting checks what it gets."""
     if "," in text:
-        return [_value(item) for item in text.strip("[]").split(",")]
+        return [value_of(item) for item in text.strip("[]()").split(",")]
     for kind in (int, float):
         with suppress(ValueError):
             return kind(text)

@@ -148,6 +148,8 @@ def audit(
         ('leans', 1.5, 75.0)
     """
     truth, new = _names(labels, "labels"), _names(newest, "newest")
+    if not truth:
+        raise InputError("There are no labels, so there is nothing to audit.")
     try:
         given = metrics.array_of(predictions)
     except ValueError:

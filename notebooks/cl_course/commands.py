@@ -29,7 +29,7 @@ def plan(options: argparse.Namespace) -> None:
 
 def _study_parameters(options: argparse.Namespace) -> dict[str, Any]:
     """The flags that a `Study` takes."""
-    same = ("profile", "seeds", "per_class", "workers", "device", "force")
+    same = ("profile", "seeds", "per_class", "workers", "device", "force", "settings")
     return {name: getattr(options, name) for name in same} | {
         "datasets": convert("--dataset", ",".join(options.dataset), "list[str]"),
         "methods": convert("--methods", options.methods, "list[str]"),

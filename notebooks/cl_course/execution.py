@@ -70,7 +70,7 @@ def execute_all(
 
 
 def _taken_by(path: Path, parameters: dict[str, Any]) -> dict[str, Any]:
-    """Only a notebook with a table of methods has the parameter `methods`."""
+    """Only a notebook with a table of methods has `methods`, and one with a grid `settings`."""
     cells = notebooks.tagged(notebooks.read(path), "parameters")
-    has_rows = any("methods" in assigned(cell.source) for cell in cells)
-    return {name: value for name, value in parameters.items() if name != "methods" or has_rows}
+    lacking = {"methods", "settings"} - {name for cell in cells for name in assigned(cell.source)}
+    return {name: value for name, value in parameters.items() if name not in lacking}

@@ -7,7 +7,9 @@ import ast
 import re
 from typing import Any
 
-from cl_core._internal.errors import InputError, one_of
+from cl_core._internal.errors import InputError, one_of, whole
+from cl_core.cli.parser import value_of
+from cl_core.settings import SETTINGS
 
 _TYPES: dict[str, type] = {"bool": bool, "int": int, "float": float, "str": str}
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True}
@@ -70,6 +72,26 @@ def convert(name: str, value: Any, kind: str) -> Any:
         raise InputError(
             f"The parameter {name} must be {wanted.get(kind, 'text')}, not {value!r}."
         ) from None
+
+
+def changes_in(text: str) -> dict[str, Any]:
+    """The settings in a `text` such as `lr=0.01,tasks=6,2,2`, each checked as far as it can be."""
+    declared, changes = {each.name: each for each in SETTINGS}, {}
+    for part in filter(None, re.split(r"[,;\s]+(?=[\w-]+\s*=)", text.strip(" ,;"))):
+        name, sign, spelt = (word.strip(" '\"") for word in part.partition("="))
+        if not (sign and spelt):
+            raise InputError(f"Write settings as in lr=0.01,backbone=mlp, and not as {text!r}.")
+        name = one_of("setting", name.replace("-", "_"), [*declared, "memory"])
+        if name in changes:
+            raise InputError(f"The settings give {name} twice.")
+        if name in declared and isinstance(declared[name].default, bool):
+            changes[name] = convert(name, spelt, "bool")
+        else:
+            changes[name] = None if spelt.lower() == "none" else value_of(spelt)
+        check = declared[name].metadata["check"] if name in declared else whole
+        if check and changes[name] is not None:
+            check(name, changes[name])
+    return changes
 
 
 def split_list(text: str) -> list[str]:

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
 from cl_core._internal.files import atomically
-from cl_core.report.style import RC
+from cl_core.report.style import RC, literal
 from cl_core.report.tables import Table, write_text
 from cl_course.pictures import laid_out, save_figure, with_palette
 from cl_course.study import Study
@@ -43,6 +43,9 @@ class Presenter:
             self._why_nothing = "*Left out.* This has no runs on the chosen `datasets`."
         elif self.stamp:
             self._why_nothing = '*Not run in the demo.* Set `profile` to `"recorded"` to see it.'
+        if study.changes and not recorded:
+            changes = ", ".join(f"{name} {value}" for name, value in study.changes.items())
+            self.stamp = f"{self.stamp} The runs depart from the protocol: {changes}.".strip()
         mpl.rcParams.update(RC)
 
     def say(self, text: str, given: object = True) -> str:
@@ -84,7 +87,7 @@ class Presenter:
             shown = Image(thing, format="gif", alt=about)
         elif thing.axes:
             if self.stamp:
-                thing.text(1, 0, self.stamp, ha="right", va="top", size=7.5, color="0.4")
+                thing.text(1, 0, literal(self.stamp), ha="right", va="top", size=7.5, color="0.4")
             with laid_out(thing) as outline:
                 save_figure(thing, self.folder / name, outline)
                 shown = Image(with_palette(png(thing, outline)), alt=about)

@@ -10,6 +10,7 @@ from cl_core._internal.errors import InputError, StudyError, SweepError
 from cl_core._internal.files import CHECKOUT, shipped, workspace
 from cl_core.report import SCORES
 from cl_core.report.tables import Table, write_text
+from cl_core.study.experiment import Experiment
 from cl_core.study.store import evidence_store, scratch_store
 from cl_core.study.sweep.run import count_workers
 from cl_course import notebooks
@@ -47,7 +48,8 @@ class Build:
 
 def reproduce(paths: list[Path], study: Study, output: Path | None, publishes: bool) -> None:
     """Runs that fail do not stop the notebooks. Every failure is raised together at the end."""
-    may_publish = not any([study.is_demo, output, study.memory, study.per_class, study.methods])
+    changed = study.memory or study.per_class or study.methods or study.changes
+    may_publish = not (study.is_demo or output or changed)
     if publishes and not may_publish:
         raise InputError("--publish is for the recorded or paper profile with its own grids.")
     root = (output or workspace() / "build" / study.profile).resolve()
@@ -82,6 +84,9 @@ def _on_real_data(paths: list[Path], study: Study, build: Build, warm: type | No
     if study.profile == "paper":
         print(study.estimate(study.grids), flush=True)
     _train_and_execute(paths, study, build, warm)
+    if study.changes:  # the study's verdict would be taken for one on these runs
+        _finish(build, None)
+        return
     summary.write(evidence_store(), build.figures)
     if build.is_published and workspace() == CHECKOUT:
         publish(workspace(), build.executed)
@@ -106,32 +111,35 @@ def _parameters(study: Study, build: Build) -> dict[str, Any]:
         given |= {"seeds": study.seeds, "datasets": [*study.datasets], "memory": [*study.memory]}
     if study.methods:
         given["methods"] = [*study.methods]
+    if study.changes:
+        given["settings"] = study.settings
     if study.force:  # so that they show the repeats, and not the study's records
         given["force"] = True
     return given | {"output": str(build.figures)}
 
 
-def _finish(build: Build, scores: Table) -> None:
+def _finish(build: Build, scores: Table | None) -> None:
     """Write the index of the figures, and print the `scores` and where everything is."""
     # Published figures come from the committed notebooks, whichever of them ran this time.
     source = shipped("notebooks") if build.is_published else build.notebooks
     executed = {path.stem: notebooks.read(path) for path in sorted(source.glob("*.ipynb"))}
     write_text(build.figures / "README.md", index(executed, build.figures))
-    print(f"\n{scores}\n" if scores.rows else "")
+    print(f"\n{scores}\n" if scores and scores.rows else "")
     print(f"Figures and tables: {_shown(build.figures)}")
     print(f"Executed notebooks: {_shown(build.notebooks)}")
 
 
 def _demo_summary(study: Study) -> Table:
+    plain = study.changed(Experiment(SAMPLE, backbone="mlp", per_class=study.per_class or None))
+    usual = plain.backbone, plain.lr, plain.tasks
     whole = [
         experiment
         for grid in study.grids
         for experiment in grid
         if experiment.dataset == SAMPLE
-        and experiment.backbone == "mlp"
-        and (experiment.lr, experiment.tasks) == (None, None)
+        and (experiment.backbone, experiment.lr, experiment.tasks) == usual
         and experiment.memory != DEMO_MEMORIES[0]
-        and experiment.per_class == (study.per_class or None)
+        and experiment.per_class == plain.per_class
         and experiment.config()["method"] in ("er", "mro", "er+bc", "er+obc")
         and (experiment.memory != 0 or not grid.live)
     ]

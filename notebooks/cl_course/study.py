@@ -40,6 +40,7 @@ class Study:
     output: str = ""
     notebook: str = ""
     methods: Sequence[str] = ()
+    settings: str = ""
     publishes: bool = False  #: runs that depart from the protocol become evidence too
     grids: list[Grid] = field(default_factory=list, init=False, repr=False)
 
@@ -56,6 +57,7 @@ class Study:
                 )
         for name in self.methods:
             as_method(name.removeprefix("+"))
+        self.changes = parameters.changes_in(self.settings)  #: what `settings` says, by name
         if executors.kind_of(self.executor) == "local":
             find_devices(self.device)
         self._forced: set[str] = set()
@@ -87,7 +89,7 @@ class Study:
         if self.output:
             return Path(self.output).expanduser()
         narrowed = self.seeds or self.datasets or self.memory or self.per_class or self.methods
-        if self.profile == "paper" and not narrowed:
+        if self.profile == "paper" and not (narrowed or self.changes):
             return workspace() / "figures"
         return workspace() / "build" / self.profile / "figures"
 
@@ -125,7 +127,9 @@ class Study:
         methods = self.rows(methods, rows)
         count = self.seeds or (1 if self.is_demo else PAPER_SEEDS)
         grid = Grid(
-            Experiment.under(protocol, dataset, method, size, seed, stream=stream, **settings)
+            self.changed(
+                Experiment.under(protocol, dataset, method, size, seed, stream=stream, **settings)
+            )
             for dataset in datasets
             for stream in streams
             for size in self.memory or memory
@@ -135,7 +139,7 @@ class Study:
         grid.is_users = bool(rows and self.methods)
         grid.departs = bool(settings) and any(_departs(each, protocol) for each in grid)
         self._remember(grid, shorten=self.profile != "recorded")
-        if protocol in MIXED_PRECISION and "precision" not in settings:
+        if protocol in MIXED_PRECISION and "precision" not in settings | self.changes:
             grid.accept_bfloat16(self.store(grid))
         return grid
 
@@ -150,9 +154,17 @@ class Study:
 
     def live(self, methods: Sequence[str], memory: int | None = None, **settings: Any) -> Grid:
         """An illustration: one seed on the embedded sample, which needs no download."""
-        grid = Grid(Experiment(SAMPLE, method, memory, **settings) for method in methods)
+        grid = Grid(self.changed(Experiment(SAMPLE, m, memory, **settings)) for m in methods)
         grid.live = True
         return self._remember(grid, shorten=True)
+
+    def changed(self, experiment: Experiment) -> Experiment:
+        """The `experiment` under the notebook's parameter `settings`."""
+        if not self.changes:
+            return experiment
+        # A rate that a grid has named is for its own optimiser, and not for another.
+        rate = {"lr": None} if "optimiser" in self.changes else {}
+        return replace(experiment, **rate | self.changes)
 
     def run(self, grid: Grid) -> Runs:
         """Train what the profile allows, and return whatever exists."""
@@ -174,13 +186,14 @@ class Study:
         # The recorded profile's tables are never shortened.
         per_class = 0 if self.profile == "recorded" else self.per_class
         flags += [("memory", ",".join(map(str, self.memory))), ("per-class", str(per_class or ""))]
+        flags += [("settings", self.settings)]
         return shlex.join(
             words + [w for flag, value in flags if value for w in (f"--{flag}", value)]
         )
 
     def store(self, grid: Grid) -> Store:
         """Where the `grid`'s records go: with the study's evidence, or among scratch results."""
-        explores = grid.live or grid.is_users or self.is_demo
+        explores = grid.live or grid.is_users or self.is_demo or bool(self.changes)
         if self.profile == "paper":
             explores |= bool(self.per_class or self.memory) or (grid.departs and not self.publishes)
         is_forced = self.force and (grid.live or self.profile != "recorded")

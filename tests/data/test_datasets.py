@@ -9,7 +9,6 @@ import tarfile
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,9 +18,8 @@ from cl_core import Experiment, InputError, cli, run
 from cl_core.data import cifar, load, tiny_imagenet
 from cl_core.data.catalogue import CATALOGUE, Entry
 from cl_core.study.train import Trajectory
-from helpers import EVERY_METHOD, SHARED, measured, python
+from helpers import DEBIAN_FASHION, EVERY_METHOD, SHARED, measured, python
 
-DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
 real = pytest.mark.xdist_group("real data")
 
 

@@ -22,8 +22,8 @@ def _file() -> pd.DataFrame:
 def printed(table: int | str, setting: Setting, method: str, metric: str) -> Estimate | None:
     """A cell of a table: `2` is the OBC paper's, and `"gsa"` the GSA appendix's.
 
-    A shortened stream, or one without tasks, is comparable with none."""
-    if setting.per_class or setting.stream:
+    A setting that departs from the paper's protocol is comparable with none."""
+    if setting.per_class or setting.stream or setting.departures or setting.backbone == "mlp":
         return None
     source = ("gsa", 1) if table == "gsa" else ("obc", table)
     return _cells().get((*source, setting.dataset, setting.memory, method, metric))
