@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,8 +18,8 @@ from cl_core.study.store import Store, scratch_store
 _DIGESTS = {"data": "dataset", "weights": "backbone"}
 SETTINGS = {field.name for field in fields(Experiment)} - {"method", "seed", "each_task"}
 SETTINGS |= {"ordered", *_DIGESTS}
-_Part = pd.DataFrame | Result | Mapping[str, Any]
-Rows = _Part | Iterable[_Part]
+_Part: TypeAlias = pd.DataFrame | Result | Mapping[str, Any]
+Rows: TypeAlias = _Part | Iterable[_Part]
 UNKNOWN = "not given"
 
 

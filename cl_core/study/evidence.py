@@ -21,7 +21,7 @@ def recorded() -> "pd.DataFrame":
     """Every record of the study, with one row for each, as `sweep` gives them.
 
     The column `protocol` is `obc`, `gsa` or another such name for a run that follows it exactly,
-    at whichever `memory`. It is `other` for the rest, such as searches and shortened streams.
+    at whichever `memory` and with one of the papers' 15 seeds. It is `other` for the rest.
 
     Example:
         >>> runs = recorded().query("protocol == 'obc' and dataset == 'cifar100'")
@@ -40,6 +40,8 @@ def recorded() -> "pd.DataFrame":
 
 def protocol_of(result: Result) -> str:
     """The name of the protocol that a run follows exactly, or else `other`."""
+    if result.config["seed"] >= PAPER_SEEDS:  # later seeds are for searches and side studies
+        return "other"
     return next((name for name in NAMED if follows(result, name)), "other")
 
 

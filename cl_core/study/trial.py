@@ -162,7 +162,7 @@ def _as_in_a_test(device: torch.device) -> Iterator[None]:
     A plain function hides its modules from us, and one in training mode would learn BatchNorm's
     statistics from the test set. A `predict` that turns gradients on to fit something is let be.
     """
-    thread, changed = threading.get_ident(), []
+    thread, changed = threading.get_ident(), list[nn.Module]()
 
     def evaluate(module: nn.Module, _: object) -> None:
         if module.training and threading.get_ident() == thread and not torch.is_grad_enabled():

@@ -163,7 +163,7 @@ class Study:
         if not self.changes:
             return experiment
         # A rate that a grid has named is for its own optimiser, and not for another.
-        rate = {"lr": None} if "optimiser" in self.changes else {}
+        rate: dict[str, Any] = {"lr": None} if "optimiser" in self.changes else {}
         return replace(experiment, **rate | self.changes)
 
     def run(self, grid: Grid) -> Runs:

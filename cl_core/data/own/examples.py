@@ -139,8 +139,9 @@ def assemble(name: str, found: Examples, how: Reading) -> Dataset:
         how.notes.append(
             f"These classes first appear in the test rows, and count as wrong: {names}."
         )
-    if not how.keep_order and (untested := [classes[c] for c in untested]):
-        warnings.warn(f"These classes have no test example:{listing(untested)}", stacklevel=3)
+    if len(untested) and not how.keep_order:
+        names = listing(classes[c] for c in untested)
+        warnings.warn(f"These classes have no test example:{names}", stacklevel=3)
     train = np.flatnonzero(~is_test) if how.keep_order else by_content[~is_test[by_content]]
     test = by_content[is_test[by_content]]
     order = np.concatenate([train, test])

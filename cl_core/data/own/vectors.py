@@ -75,7 +75,10 @@ def _dates_of_log(table: Table, columns: list[int]) -> list[int]:
 def _trend(cells: pd.Series) -> float:
     """How well these dates rank with the rows, from −1 to 1, read day first or month first."""
     sample = cells.iloc[:: 1 + len(cells) // 200].astype(str).str.strip().reset_index(drop=True)
-    ways = [{"format": "ISO8601"}, *({"format": "mixed", "dayfirst": d} for d in (False, True))]
+    ways: list[dict] = [
+        {"format": "ISO8601"},
+        *({"format": "mixed", "dayfirst": d} for d in (False, True)),
+    ]
     readings = [pd.to_datetime(sample, utc=True, errors="coerce", **way).rank() for way in ways]
     trends = [
         ranks.corr(sample.index.to_series()) if ranks.nunique() > 1 else 1.0
