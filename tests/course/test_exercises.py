@@ -72,6 +72,7 @@ MISTAKES = {
     "unbiased and wrong": {"diagonal": np.eye(10), "same mean": np.eye(10)[[1] + [0] * 9]},
     "newest share": {
         "upside down": lambda m, c: m[c].sum() / m[:, c].sum(),
+        "should return": lambda m, c: m[:, 2:].sum() / m[2:].sum(),
         "not by all": ("confusion[classes]", "confusion"),
     },
     "refitting objective": {
@@ -168,6 +169,12 @@ MISTAKES = {
         "zero_grad": ("optimiser.zero_grad()", ""),
         "new examples alone": ("replayed[", "new["),
         "not changed": ("optimiser.step()", ""),
+        "softmax itself": ("network(images)", "network(images).softmax(1)"),
+        "BatchNorm together": (
+            "network(images)",
+            "torch.cat([network(new[0]), network(replayed[0])])",
+        ),
+        "not those that the task": ("labels).backward", "labels).square().backward"),
         "one mean": ("labels).backward", 'labels, reduction="sum").backward'),
     },
     "bias metric": {
@@ -175,7 +182,7 @@ MISTAKES = {
         "never predicted": ("torch.xlogy(q, q / middle)", "q * (q / middle).log()"),
         "balanced": (
             "labels.bincount(minlength=probabilities.shape[1]) / len(labels)",
-            "torch.ones(3) / 3",
+            "torch.ones_like(probabilities[0]) / probabilities.shape[1]",
         ),
     },
     "obc step": {
@@ -183,10 +190,17 @@ MISTAKES = {
         "left in evaluation": ("extractor.train()", ""),
         "no_grad": ("torch.no_grad", "torch.enable_grad"),
         "label_smoothing": (", label_smoothing=0.5", ""),
+        "not changed": ("optimiser.step()", ""),
+        "softmax itself": ("classifier(features)", "classifier(features).softmax(1)"),
+        "the sum": ("=0.5", '=0.5, reduction="sum"'),
     },
     "ace loss": {
         "never been seen": ("= seen", "= True"),
-        "new rows alone": ("hidden[:new] =", "hidden[:] ="),
+        "new rows alone": ("hidden[:new] =", "hidden[:] =", "hidden[:new,", "hidden[:,"),
+        "number 4 in place": (
+            "hidden[:new] = seen",
+            "seen[labels[:new]] = False; hidden[:new] = seen",
+        ),
         "no gradient": ("labels)", "labels).item()"),
     },
 }

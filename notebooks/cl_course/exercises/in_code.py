@@ -9,7 +9,8 @@ from scipy import special, stats
 from cl_core import metrics
 from cl_core.learner import Learner
 from cl_core.methods import Method
-from cl_course.exercises.marking import Check, function, is_near
+from cl_course.exercises import cases
+from cl_course.exercises.marking import Check, Function, is_near
 
 _COUNTS = np.array([[6, 0, 3, 1], [2, 10, 4, 4], [0, 1, 8, 1], [1, 0, 0, 9]])
 _LOGITS, _LABELS = np.array([[2.0, 0, 1], [0, 1, 3]]), np.array([0, 1])
@@ -28,18 +29,22 @@ def _more_memory_helps(answer: Any) -> str | None:
 
 
 def _samples_fairly(draw: Any) -> str | None:
-    rng, batches = np.random.default_rng(0), []
-    for _ in range(2000):
-        batches.append(batch := np.asarray(draw(30, 5, rng)))
-        if batch.shape != (10,) or len(set(batch)) < 10:
-            return f"For a = 30 and b = 5 it should draw ten different numbers, and drew {batch}."
-    chances = np.bincount(np.concatenate(batches), minlength=35) / len(batches)
-    if is_near(chances, np.full(35, 10 / 35), 0.05):
-        return None
-    return (
-        f"Each example should have the chance {10 / 35:.2f}. The old ones have "
-        f"{chances[:30].mean():.2f}, and the new ones {chances[30:].mean():.2f}."
-    )
+    for old, new in [(30, 5), (9, 2)]:
+        rng, batches, total = np.random.default_rng(0), [], old + new
+        for _ in range(2000):
+            batches.append(batch := np.asarray(draw(old, new, rng)))
+            if batch.shape != (2 * new,) or len(set(batch)) < 2 * new or batch.max() >= total:
+                return (
+                    f"For a = {old} and b = {new} it should draw {2 * new} different numbers "
+                    f"below {total}, and drew {batch}."
+                )
+        chances = np.bincount(np.concatenate(batches), minlength=total) / len(batches)
+        if not is_near(chances, np.full(total, 2 * new / total), 0.05):
+            return (
+                f"Each example should have the chance {2 * new / total:.2f}. The old ones have "
+                f"{chances[:old].mean():.2f}, and the new ones {chances[old:].mean():.2f}."
+            )
+    return None
 
 
 def _same_extractor(answer: Any) -> str | None:
@@ -62,24 +67,29 @@ def _keeps_the_newest(method: Any) -> str | None:
 
 
 def _splits_by_session(split: Any) -> str | None:
-    sessions = np.repeat(np.arange(1, 12), 20)
-    is_test = np.asarray(split(sessions, 3, np.random.default_rng(0)))
-    if is_test.dtype != bool or is_test.shape != sessions.shape:
-        return "Return a mask, with True or False for each frame."
-    if shared := set(sessions[is_test].tolist()) & set(sessions[~is_test].tolist()):
-        return f"Session {min(shared)} has frames on both sides. Draw sessions, and not frames."
-    count = len(set(sessions[is_test]))
-    return None if count == 3 else f"Three sessions were asked for, and the test set has {count}."
+    rng, tested = np.random.default_rng(0), set()
+    sessions = rng.permutation(np.repeat(np.arange(1, 12), 20))
+    for wanted in [3, 1, 8] * 5:
+        is_test = np.asarray(split(sessions.copy(), wanted, rng))
+        if is_test.dtype != bool or is_test.shape != sessions.shape:
+            return "Return a mask, with True or False for each frame."
+        if shared := set(sessions[is_test].tolist()) & set(sessions[~is_test].tolist()):
+            return f"Session {min(shared)} has frames on both sides. Draw sessions, and not frames."
+        if (count := len(set(sessions[is_test]))) != wanted:
+            return f"{wanted} sessions were asked for, and the test set has {count}."
+        tested |= set(sessions[is_test].tolist())
+    return None if len(tested) == 11 else "Some sessions are never tested. Draw them with rng."
 
 
 def _standardises_columns(answer: Any) -> str | None:
-    hint = "Each column should end with a mean of 0 and a standard deviation of 1."
     slips = {
         "A class is a column, so reduce over axis 0.": lambda s: stats.zscore(s, axis=1),
         "Divide by the standard deviation, not the variance.": lambda s: stats.zscore(s) / s.std(0),
     }
     # The variance may divide by n − 1 or by n.
-    checks = (function(partial(stats.zscore, ddof=d), [(_SCORES,)], hint, slips) for d in (1, 0))
+    checks = (
+        Function(partial(stats.zscore, ddof=d), (_SCORES,), cases.matrix, slips) for d in (1, 0)
+    )
     return next(checks)(answer) and next(checks)(answer)
 
 
@@ -113,10 +123,10 @@ def _decomposed(logits: np.ndarray, label: int, is_old: np.ndarray, own: int = 1
 
 CHECKS: dict[str, Check] = {
     "more memory": _more_memory_helps,
-    "task accuracy": function(
+    "task accuracy": Function(
         metrics.newest_accuracy,
-        [(_COUNTS, [0, 1]), (_COUNTS, [2, 3])],
-        "Divide those classes' diagonal entries by the sum of their rows, and give it in percent.",
+        (_COUNTS, [0, 1]),
+        cases.confusion_and_classes,
         {
             "That is the fraction. Give it in percent.": lambda m, c: m[c, c].sum() / m[c].sum(),
             "A column counts predictions. Divide by the rows, which count images.": lambda m, c: (
@@ -125,10 +135,10 @@ CHECKS: dict[str, Check] = {
         },
     ),
     "fair batch": _samples_fairly,
-    "newest share": function(
+    "newest share": Function(
         metrics.newest_share,
-        [(_COUNTS, [2, 3])],
-        "Divide the sum of those classes' columns by the sum of their rows.",
+        (_COUNTS, [2, 3]),
+        cases.confusion_and_classes,
         {
             "That is upside down. Columns count predictions, and go on top.": lambda m, c: (
                 m[c].sum() / m[:, c].sum()
@@ -138,10 +148,10 @@ CHECKS: dict[str, Check] = {
             ),
         },
     ),
-    "refitting objective": function(
+    "refitting objective": Function(
         lambda z, y, w, b, k: _losses(z @ w.T + b, y).mean() + k * (w**2).sum(),
-        [(np.array([[1.0, 2], [0, -1]]), _LABELS, _LOGITS.T, np.array([1.0, 0, -1]), 0.1)],
-        "The logits are features @ weight.T + bias.",
+        (np.array([[1.0, 2], [0, -1]]), _LABELS, _LOGITS.T, np.array([1.0, 0, -1]), 0.1),
+        cases.linear_layer,
         {
             "Take the mean of the cross-entropies, and not their sum.": lambda z, y, w, b, k: (
                 _losses(z @ w.T + b, y).sum() + k * (w**2).sum()
@@ -151,10 +161,10 @@ CHECKS: dict[str, Check] = {
             ),
         },
     ),
-    "smoothed gradient": function(
+    "smoothed gradient": Function(
         lambda o, y, e: special.softmax(o, axis=1) - _smoothed(o, y, e),
-        [(_LOGITS, _LABELS, 0.5), (_LOGITS, _LABELS, 0.1)],
-        "Take the softmax of each row, and subtract that row's smoothed target.",
+        (_LOGITS, _LABELS, 0.5),
+        lambda rng: (*cases.logits_and_labels(rng), cases.share(rng)),
         {
             "That is for a one-hot target. Smooth it first.": lambda o, y, e: (
                 special.softmax(o, axis=1) - _smoothed(o, y, 0)
@@ -162,10 +172,10 @@ CHECKS: dict[str, Check] = {
             "The sign is reversed.": lambda o, y, e: _smoothed(o, y, e) - special.softmax(o, 1),
         },
     ),
-    "most interfered": function(
+    "most interfered": Function(
         lambda now, after, k: np.argsort(now - after)[:k],
-        [(np.array([3.0, 0.1, 1.0, 0.5, 2.0]), np.array([3.1, 1.6, 0.2, 1.2, 1.8]), 2)],
-        "Sort by the rise in the loss, with the largest first.",
+        (np.array([3.0, 0.1, 1.0, 0.5, 2.0]), np.array([3.1, 1.6, 0.2, 1.2, 1.8]), 2),
+        lambda rng: (*rng.uniform(0, 4, (2, 6)).round(3), int(rng.integers(1, 6))),
         {
             "Those have the highest loss. MIR wants the largest rise.": lambda now, after, k: (
                 np.argsort(-after)[:k]
@@ -175,10 +185,10 @@ CHECKS: dict[str, Check] = {
             )[:k],
         },
     ),
-    "competing classes": function(
+    "competing classes": Function(
         lambda seen, labels: ~seen | np.isin(np.arange(len(seen)), labels),
-        [(np.array([True, True, True, True, False]), np.array([1, 2, 2]))],
-        "Mark the classes that are in the batch, and those that have never been seen.",
+        (np.array([True, True, True, True, False]), np.array([1, 2, 2])),
+        cases.seen_and_labels,
         {
             "The classes that have never been seen compete too.": lambda seen, labels: np.isin(
                 np.arange(len(seen)), labels
@@ -189,16 +199,14 @@ CHECKS: dict[str, Check] = {
         },
     ),
     "same extractor": _same_extractor,
-    "nearest mean": function(
+    "nearest mean": Function(
         _nearest,
-        [
-            (
-                np.array([[9.0, 1], [11, -1], [1, 1], [1, 1.2]]),
-                np.array([0, 0, 1, 1]),
-                np.array([[1.0, 0.1], [8, 9]]),
-            )
-        ],
-        "Average each class's stored features, and pick the mean with the highest cosine.",
+        (
+            np.array([[9.0, 1], [11, -1], [1, 1], [1, 1.2]]),
+            np.array([0, 0, 1, 1]),
+            np.array([[1.0, 0.1], [8, 9]]),
+        ),
+        cases.stored_and_new,
         {
             "That goes by distance. Use the cosine, which ignores lengths.": lambda s, y, z: (
                 np.linalg.norm(z[:, None] - _centres(s, y), axis=2).argmin(1)
@@ -209,25 +217,28 @@ CHECKS: dict[str, Check] = {
         },
     ),
     "split by session": _splits_by_session,
-    "pushes and pulls": function(
-        lambda p, y: [(p * (1 - np.eye(3)[y])).sum(0), ((1 - p) * np.eye(3)[y]).sum(0)],
-        [(np.array([[0.5, 0.3, 0.2], [0.6, 0.2, 0.2], [0.1, 0.2, 0.7]]), np.array([0, 0, 2]))],
-        "Return P and then N, each with one sum for each class.",
+    "pushes and pulls": Function(
+        lambda p, y: [
+            (p * (1 - np.eye(p.shape[1])[y])).sum(0),
+            ((1 - p) * np.eye(p.shape[1])[y]).sum(0),
+        ],
+        (np.array([[0.5, 0.3, 0.2], [0.6, 0.2, 0.2], [0.1, 0.2, 0.7]]), np.array([0, 0, 2])),
+        cases.probabilities_and_labels,
         {
             "A class's own examples do not push it down.": lambda p, y: [
                 p.sum(0),
-                ((1 - p) * np.eye(3)[y]).sum(0),
+                ((1 - p) * np.eye(p.shape[1])[y]).sum(0),
             ],
             "An example pulls with 1 − p, and not with p.": lambda p, y: [
-                (p * (1 - np.eye(3)[y])).sum(0),
-                (p * np.eye(3)[y]).sum(0),
+                (p * (1 - np.eye(p.shape[1])[y])).sum(0),
+                (p * np.eye(p.shape[1])[y]).sum(0),
             ],
         },
     ),
-    "decomposed loss": function(
+    "decomposed loss": Function(
         _decomposed,
-        [(np.array([0.0, 1, 0.5, 2]), 2, np.array([True, True, False, False]))],
-        "It is ln(1 + a) + ln(1 + b).",
+        (np.array([0.0, 1, 0.5, 2]), 2, np.array([True, True, False, False])),
+        cases.example_among_groups,
         {
             "That is the plain cross-entropy. Take one logarithm for each group.": lambda o, y, _: (
                 special.logsumexp(o) - o[y]
@@ -237,10 +248,10 @@ CHECKS: dict[str, Check] = {
             ),
         },
     ),
-    "forgetting function": function(
+    "forgetting function": Function(
         metrics.forgetting_rate,
-        [(_ACCURACIES,)],
-        "Take each earlier column's best before the last row, with np.nanmax, less its last.",
+        (_ACCURACIES,),
+        cases.task_accuracies,
         {
             "A task need not be at its best when it is new.": lambda a: (
                 np.diag(a)[:-1] - a[-1, :-1]
@@ -250,24 +261,32 @@ CHECKS: dict[str, Check] = {
             ).mean(),
         },
     ),
-    "moving average": function(
+    "moving average": Function(
         lambda old, new, t, d: old + min(1, max(1 - d, 4 / t)) * (new - old),
-        [(np.array([1.0, 2]), np.array([3.0, -2]), step, 0.9) for step in (100, 8, 2)],
-        "Move the average towards the weights by the share min(1, max(1 − decay, 4 / t)).",
+        (np.array([1.0, 2]), np.array([3.0, -2]), 100, 0.9),
+        lambda rng: (
+            *cases.numbers(rng, 2, 3),
+            int(2 ** rng.uniform(0, 8)),
+            0.9 + cases.share(rng) / 10,
+        ),
         {
             "Early in the stream the rate is 4 / t.": lambda old, new, t, d: (
                 d * old + (1 - d) * new
             ),
             "The decay is the share of the average that stays.": lambda old, new, t, d: (
-                (1 - d) * old + d * new
+                old + min(1, max(d, 4 / t)) * (new - old)
             ),
         },
     ),
     "a method of your own": _keeps_the_newest,
-    "two one-sided tests": function(
+    "two one-sided tests": Function(
         lambda *given: max(_one_sided(*given)),
-        [(_RUNS, 24.0, 2.0), (_RUNS, 22.0, 2.0)],
-        "Test that the mean is above the lower edge, and that it is below the upper one.",
+        (_RUNS, 24.0, 2.0),
+        lambda rng: (
+            24 + cases.numbers(rng, rng.integers(3, 7)),
+            24 + cases.numbers(rng, 1)[0],
+            3 * cases.share(rng),
+        ),
         {
             "Both tests must pass, so return the larger p-value.": lambda *given: min(
                 _one_sided(*given)
@@ -278,10 +297,14 @@ CHECKS: dict[str, Check] = {
         },
     ),
     "standard scores": _standardises_columns,
-    "running mean": function(
+    "running mean": Function(
         lambda mean, count, batch: (count * mean + batch.sum(0)) / (count + len(batch)),
-        [(np.array([1.0, 2, 0]), 6, _SCORES)],
-        "The old mean stands for `count` examples, and the batch for as many as it has rows.",
+        (np.array([1.0, 2, 0]), 6, _SCORES),
+        lambda rng: (
+            cases.numbers(rng, 3),
+            int(rng.integers(1, 20)),
+            cases.numbers(rng, rng.integers(1, 6), 3),
+        ),
         {
             "The two means stand for different numbers of examples.": lambda mean, count, batch: (
                 (mean + batch.mean(0)) / 2
@@ -291,10 +314,10 @@ CHECKS: dict[str, Check] = {
             ),
         },
     ),
-    "equal lengths": function(
+    "equal lengths": Function(
         lambda w: w / np.linalg.norm(w, axis=1, keepdims=True) * np.linalg.norm(w, axis=1).mean(),
-        [(np.array([[3.0, 4], [0, 1], [-6, 8]]),)],
-        "Divide each row by its length, and multiply it by the mean of the lengths.",
+        (np.array([[3.0, 4], [0, 1], [-6, 8]]),),
+        cases.matrix,
         {
             "The rows have length 1. Give them the mean length.": lambda w: (
                 w / np.linalg.norm(w, axis=1, keepdims=True)

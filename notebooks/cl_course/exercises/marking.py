@@ -1,7 +1,7 @@
 """How an answer is compared with the right one, and how a mistake is named."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch
 
 #: Given an answer, a check says what is wrong with it, or returns None if nothing is.
 Check = Callable[[Any], str | None]
+CASES = 12  #: random ones for each function, after the first
 NOT_ATTEMPTED = "Not attempted yet."
 
 
@@ -52,28 +53,45 @@ def value(expected: Any, tolerance: float, hint: str, slips: Mapping[str, Any]) 
     return check
 
 
-def function(
-    solution: Callable, cases: Sequence[tuple], hint: str, slips: Mapping[str, Callable]
-) -> Check:
-    """A check that runs the student's function beside the `solution`, on small `cases`.
+@dataclass(frozen=True)
+class Function:
+    """A check that runs the student's function beside the `solution`, on fresh copies of cases.
 
-    `slips` has what to say if it behaves like a likely wrong function, and `hint` is for any other.
+    Args:
+        solution: The right function.
+        first: A case that is small enough to work through by hand.
+        draw: Makes one of the other cases, from a NumPy generator.
+        slips: What to say if it behaves in every case like a likely wrong function.
     """
 
-    def check(answer: Any) -> str | None:
-        for arguments in cases:
-            given, expected = (f(*copy.deepcopy(arguments)) for f in (answer, solution))
-            if given is None:
-                return "The function returns nothing."
-            if not is_near(given, expected, 2e-3):
-                like = (s for s, wrong in slips.items() if is_near(given, wrong(*arguments), 2e-3))
-                return (
-                    f"{next(like, hint)}\nFor the arguments {', '.join(map(_shown, arguments))}\n"
-                    f"it returns {_shown(given)}, and should return {_shown(expected)}."
-                )
-        return None
+    solution: Callable
+    first: tuple
+    draw: Callable[[np.random.Generator], tuple]
+    slips: Mapping[str, Callable]
 
-    return check
+    def __call__(self, answer: Any) -> str | None:
+        rng = np.random.default_rng(0)
+        cases, given = [self.first, *(self.draw(rng) for _ in range(CASES))], []
+        for arguments in cases:
+            given.append(answer(*(handed := copy.deepcopy(arguments))))
+            if given[-1] is None:
+                return "The function returns nothing."
+            for number, pair in enumerate(zip(handed, arguments, strict=True), start=1):
+                if not np.array_equal(*map(as_array, pair), equal_nan=True):
+                    return f"It changes its argument number {number} in place. Work on a copy."
+
+        def differing(function: Callable) -> Iterator[tuple[tuple, Any, Any]]:
+            for arguments, value in zip(cases, given, strict=True):
+                if not is_near(value, expected := function(*copy.deepcopy(arguments)), 2e-3):
+                    yield arguments, value, expected
+
+        for arguments, value, expected in differing(self.solution):
+            like = [f"{slip}\n" for slip, wrong in self.slips.items() if not any(differing(wrong))]
+            return (
+                f"{''.join(like[:1])}For the arguments {', '.join(map(_shown, arguments))}\n"
+                f"it returns {_shown(value)}, and should return {_shown(expected)}."
+            )
+        return None
 
 
 def _shown(values: Any) -> str:
