@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from cl_core import InputError
 from cl_core.data import load, read
@@ -74,3 +74,18 @@ def test_the_frames_of_a_clip_stay_on_one_side(seed, count):
 def test_distinct_photos_are_split_one_by_one_as_stored_keys_expect():
     data = read((FASHION.images[::4], FASHION.labels[::4]))
     assert (data.fingerprint, data.grouped) == ("5bf08c99703f7fa0", False)
+
+
+@pytest.mark.parametrize("size", [32, 224])
+def test_a_large_photo_is_read_as_if_it_had_been_decoded_whole(size, home):
+    rng, expected = np.random.default_rng(0), []
+    for name in ("a/0", "a/1", "b/0", "b/1"):
+        (path := home / "photos" / f"{name}.jpg").parent.mkdir(parents=True, exist_ok=True)
+        scene = Image.fromarray(rng.integers(0, 256, (24, 32, 3), np.uint8)).resize((2016, 1512))
+        (turned := Image.Exif())[0x0112] = 6
+        scene.save(path, exif=turned)
+        whole = ImageOps.exif_transpose(Image.open(path))
+        expected.append(np.asarray(ImageOps.fit(whole, (size, size), Image.Resampling.BILINEAR)))
+    found = read(home / "photos", size=size)
+    for image in np.concatenate([found.train.images, found.test.images]).transpose(0, 2, 3, 1):
+        assert np.abs(np.array(expected, int) - image).mean((1, 2, 3)).min() < 1

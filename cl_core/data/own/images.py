@@ -1,9 +1,11 @@
 """Image files of any size and colour mode, as RGB squares of bytes."""
 
+import math
 import os
 import re
 import warnings
 from fnmatch import fnmatch
+from multiprocessing.pool import ThreadPool
 from pathlib import Path, PurePath
 from typing import BinaryIO, NamedTuple, TypeVar, cast
 
@@ -17,6 +19,8 @@ from cl_core.data.own.examples import Examples, listing
 from cl_core.data.own.framing import Framing, as_framing
 
 MAX_PIXELS = 64_000_000  #: as decoded; a larger JPEG is decoded at a quarter of its side
+OVERSAMPLING = 2  #: a JPEG's own scaling is coarse, so it stops at this many times the size wanted
+MAX_THREADS = 16  #: each may hold a whole picture
 DEPTHS = (8, 10, 12, 14, 16)  #: the bits that cameras and scanners put into 16-bit pixels
 MAX_BYTES = 16 * 2**30
 #: Not every format that Pillow knows: opening an EPS file would run Ghostscript on it.
@@ -96,15 +100,21 @@ def square(image: Image.Image, size: int | Framing) -> np.ndarray:
 
 def opened(path: str | os.PathLike | BinaryIO, bits: int = 0) -> Image.Image:
     """The picture in a file, as `upright` gives it."""
+    with warnings.catch_warnings(action="ignore"):  # Pillow's remarks on odd metadata
+        return _decoded(path, bits)
+
+
+def _decoded(path: str | os.PathLike | BinaryIO, bits: int = 0, side: int = 0) -> Image.Image:
+    """With a `side`, a JPEG is decoded at the smallest scale that leaves it that many pixels."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Pillow's remarks on odd metadata
-            with Image.open(cast(str, path), formats=FORMATS) as image:
-                if image.width * image.height > MAX_PIXELS:
-                    image.draft(None, (image.width // 4, image.height // 4))
-                if image.width * image.height > MAX_PIXELS:
-                    raise Image.DecompressionBombError
-                return upright(image, bits)
+        with Image.open(cast(str, path), formats=FORMATS) as image:
+            is_huge = image.width * image.height > MAX_PIXELS
+            least = min(side or math.inf, min(image.size) // 4 if is_huge else math.inf)
+            if least < min(image.size):
+                image.draft(None, (int(least), int(least)))
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            return upright(image, bits)
     except Exception as error:  # decoders raise many kinds
         raise InputError(f"{path}: {_cause(error, str(path))}") from None
 
@@ -137,15 +147,26 @@ def decode_all(entries: list[Entry], size: Framing, skip_unreadable: bool) -> Ex
     images = np.empty((len(entries), 3, size.size, size.size), np.uint8)
     kept: list[Entry] = []
     depths, unreadable = [], []
-    with Progress("Reading images", len(entries)) as progress:
-        for done, entry in enumerate(entries):
-            try:
-                picture = opened(entry.path)
-                images[len(kept)] = np.asarray(size.apply(picture)).transpose(2, 0, 1)
-                kept.append(entry)
-                depths.append(picture.info.get("bits", 0))
-            except InputError as error:
-                unreadable.append(str(error))
+
+    def decode(entry: Entry) -> tuple[np.ndarray, int] | str:
+        try:
+            picture = _decoded(entry.path, side=math.ceil(OVERSAMPLING * size.size / size.crop))
+        except InputError as error:
+            return str(error)
+        return np.asarray(size.apply(picture)).transpose(2, 0, 1), picture.info.get("bits", 0)
+
+    with (
+        Progress("Reading images", len(entries)) as progress,
+        warnings.catch_warnings(action="ignore"),  # which one thread must do for all
+        ThreadPool(min(os.cpu_count() or 1, MAX_THREADS)) as pool,
+    ):
+        for done, found in enumerate(pool.imap(decode, entries, 1 + len(entries) // 1000)):
+            if isinstance(found, str):
+                unreadable.append(found)
+            else:
+                images[len(kept)] = found[0]
+                kept.append(entries[done])
+                depths.append(found[1])
             progress.update(done + 1)
     for row, deepest in too_bright(depths):
         images[row] = square(opened(kept[row].path, deepest), size)
