@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 from avalanche.benchmarks import benchmark_from_datasets
-from avalanche.benchmarks.utils import as_classification_dataset
+from avalanche.benchmarks.utils import as_classification_dataset, data_loader
 from avalanche.training import ER_ACE, Naive
 from avalanche.training.plugins import EvaluationPlugin, ReplayPlugin
 from avalanche.training.storage_policy import ReservoirSamplingBuffer
@@ -51,6 +51,8 @@ def main(method: str, seed: int, file: Path) -> None:
     keep_freed_memory()
     torch.set_num_threads(1)
     torch.manual_seed(seed)
+    # FFCV is not installed, and the search of the whole memory for it takes half of each step.
+    data_loader.has_ffcv_support = lambda _: False
     experiment = Experiment("cifar10", seed=seed)
     settings = experiment.settings()
     network = nn.Sequential(BACKBONES[settings["backbone"]](3), Pool(), nn.Linear(FEATURES, 10))
