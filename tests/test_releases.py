@@ -15,6 +15,7 @@ from cl_core.study.store import Store
 from helpers import FIXTURES, python
 
 RELEASES = sorted(FIXTURES.glob("release-*"))
+REVISED = {"lucir"}  #: the methods whose results the changelog says have changed
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 
 
@@ -34,7 +35,8 @@ each_learner = pytest.mark.parametrize(
 
 @each_release
 def test_built_in_experiments_keep_their_keys(release):
-    assert pinned(release, "keys")["built in"].items() <= user.keys().items()
+    then, now = pinned(release, "keys")["built in"], user.keys()
+    assert {name.split()[0] for name in then if then[name] != now[name]} <= REVISED
 
 
 @each_release

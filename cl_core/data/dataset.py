@@ -184,7 +184,7 @@ def in_canonical_order(raw: Dataset) -> Dataset:
 
 
 def permute(rows: np.ndarray, order: list[int]) -> None:
-    """`rows[:] = rows[order]`. Images go cycle by cycle: a second tinyImageNet would take 1.2 GB."""
+    """`rows[:] = rows[order]`. Images go in cycles: a second tinyImageNet would take 1.2 GB."""
     if rows[:1].nbytes < 256:  # a loop over such short rows would cost more than their copy
         rows[:] = rows[order]
         return

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -26,13 +27,15 @@ class LUCIR(Distilling):
         weight: The weight of the tie to the teacher's features.
         margin: The lead in cosine that an old class should have over new ones.
         negatives: How many of the closest new classes the margin applies to.
-        sigma: Where the learned scale of the cosines starts.
+        sigma: Where the learned scale of the cosines starts. The authors' 1 needs many epochs to
+            grow, and until then the softmax is nearly flat.
     """
 
     weight: float = 5.0
     margin: float = 0.5
     negatives: int = 2
-    sigma: float = 1.0
+    sigma: float = 10.0
+    revision: ClassVar[int] = 2
 
     def setup(self, state: State) -> None:
         heads.drop_last_relu(state)

@@ -12,6 +12,7 @@ from cl_core._internal.seeding import TorchRandomness, libraries_restored
 from cl_core.adapters.recipe import Recipe
 from cl_core.data.augment import white_after
 from cl_core.data.own.framing import library_config, timm_name
+from cl_core.methods import AGEM
 from cl_core.names import layers_of
 from cl_core.obc import OBC
 from cl_core.settings import Training
@@ -29,6 +30,9 @@ def mended_faults(method: Any, recipe: Recipe, training: Training, example: Tens
     faults = {
         "lr": own and training.lr is not None,  # it was ignored
         "unseen": (own or training.optimiser == "adam-gsa") and training.unseen == "frozen",
+        # The gradient was projected, and not the step.
+        "projection": isinstance(layers_of(method)[0], AGEM)
+        and (training.optimiser != "sgd" or training.unseen == "frozen"),
         "mean": is_torchvision and not recipe.mean,  # they were given the dataset's statistics
         # Swin's windows shrank with the image.
         "image_size": library

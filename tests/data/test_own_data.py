@@ -141,6 +141,7 @@ def test_limits_are_applied_before_any_image_is_opened(rows, home):
 
 def test_reading_holds_the_pixels_once(home):
     write_photos(home / "photos", count=50)
+    read("photos", size=8)  # so that what it imports is not counted
     tracemalloc.start()
     dataset = read("photos", size=128)
     peak = tracemalloc.get_traced_memory()[1]

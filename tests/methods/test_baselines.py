@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from pytest import approx
+from torch.nn.utils import parameters_to_vector
 
 from cl_core import Experiment, InputError, Learner, metrics, run
 from cl_core.buffers import Batch, reservoir
@@ -34,6 +35,7 @@ from cl_core.methods import (
     scr,
 )
 from cl_core.methods.shared import heads
+from cl_core.methods.shared.gradients import flat_gradient
 from cl_core.methods.shared.losses import cross_entropy_over
 from cl_core.study.train import Trajectory
 from helpers import batch, batches, experiment, linear_state, small_network, teach, toy
@@ -127,6 +129,22 @@ def test_lucir_freezes_old_rows_even_under_weight_decay():
     before = learner.state.classifier.weight.clone()
     changed = (teach(learner, batches()[8:]).state.classifier.weight != before).any(1)
     assert changed.tolist() == [False, False, True, True]
+
+
+@pytest.mark.parametrize("optimiser", ["sgd", "adam", "adam-gsa"])
+def test_no_step_of_agem_goes_against_the_memory(optimiser):
+    learner = Learner(AGEM(), "mlp", 80, optimiser=optimiser, replay_size=80, classes=range(5))
+    state, cosines = teach(learner, batches(8)).state, []
+    unseen = state.classifier.weight[4].clone()
+    state.optimiser.state.clear()
+    for images, labels in batches(4):  # the same images under new labels, so that the two conflict
+        reference = flat_gradient(state, state.memory[np.arange(80)])
+        before = parameters_to_vector(state.network.parameters())
+        learner.observe(images, labels + 2)
+        moved = parameters_to_vector(state.network.parameters()) - before
+        cosines.append(torch.cosine_similarity(moved, reference, 0).item())
+    assert cosines == pytest.approx([0] * 4, abs=5e-3)
+    assert torch.equal(state.classifier.weight[4], unseen) == (optimiser != "sgd")
 
 
 def test_agem_projects_only_a_conflict():
