@@ -161,6 +161,11 @@ def assert_the_explorer_moves(page):
     before = bars.inner_html()
     page.get_by_label("Point in the stream").fill("10")
     assert bars.inner_html() != before and "Near step 1000" in bars.text_content()
+    slider = page.get_by_label("Point in the stream")
+    for key, step in [("ArrowLeft", 900), ("ArrowUp", 1000)]:
+        slider.press(key)
+        assert f"Near step {step} " in bars.text_content()
+        assert slider.evaluate("slider => slider === document.activeElement")
     for size in (10, 20):
         page.get_by_label(f"ER+OBC(batch_size={size}) ").check()
     lines = page.locator(".cl-explorer polyline").all()

@@ -84,10 +84,13 @@
   }
 
   function offerMethods() {
+    const { methods, first } = setting();
+    const ticked = [...boxes.querySelectorAll(":checked")].map((box) => box.value);
+    const kept = methods.some(({ name }) => ticked.includes(name)) ? ticked : first;
     boxes.replaceChildren();
-    for (const { name, label } of setting().methods) {
+    for (const { name, label } of methods) {
       const item = add(boxes, "label", { style: "white-space:nowrap" });
-      add(item, "input", { type: "checkbox" }).checked = setting().first.includes(name);
+      add(item, "input", { type: "checkbox", value: name }).checked = kept.includes(name);
       add(item, "span", { "aria-hidden": true }, " ■ ");
       item.append(label);
     }
@@ -103,6 +106,9 @@
   }
 
   datasets.forEach(({ name }, index) => add(dataset, "option", { value: index }, name));
+  // JupyterLab would take the arrow keys to move between cells and to fold them.
+  root.setAttribute("data-lm-suppress-shortcuts", "true");
+  root.addEventListener("keydown", (event) => event.stopPropagation());
   dataset.onchange = offerMemories;
   memory.onchange = offerMethods;
   boxes.onchange = slider.oninput = draw;

@@ -52,7 +52,8 @@ def explore(more: Iterable[Result] = ()) -> HTML:
     return HTML(
         f'<div class="cl-explorer" data-runs="{html.escape(data)}">'
         f'<img src="data:image/png;base64,{base64.b64encode(still).decode()}" '
-        'alt="Retention along the stream, and the classes that are predicted at its end."></div>'
+        'alt="Retention along the stream, and the classes that are predicted at its end.">'
+        "<p>This is a still picture. Run the cell in JupyterLab to get the controls.</p></div>"
         f"<script>{Path(__file__).with_suffix('.js').read_text(encoding='utf-8')}</script>"
     )
 

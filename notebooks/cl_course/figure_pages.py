@@ -14,6 +14,7 @@ _OTHERS = {
     "effects.csv": "Every gain that the papers report, beside ours.",
     "claims.md": "The verdict on each of the papers' claims.",
     "17/findings.md": "The findings that the README repeats.",
+    "17/coverage.md": "Which of the papers' experiments have been run, for the README.",
 }
 
 

@@ -46,6 +46,8 @@ class Study:
 
     def __post_init__(self) -> None:
         one_of("profile", self.profile, PROFILES)
+        for name, kind in {"datasets": "str", "methods": "str", "memory": "int"}.items():
+            setattr(self, name, parameters.convert(name, getattr(self, name), f"list[{kind}]"))
         for name in ("seeds", "per_class", "workers"):
             whole(name, getattr(self, name))
         for size in self.memory:

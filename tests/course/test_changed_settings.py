@@ -50,6 +50,13 @@ def test_every_notebook_with_a_grid_takes_them_and_every_run_gets_them():
     assert all("build" in place.parts for place in places)
 
 
+def test_one_dataset_or_size_needs_no_list():
+    study = Study(datasets="cifar10", memory=500)
+    assert {(e.dataset, e.memory) for e in study.grid(["cifar10", "cifar100"], ["er"])} == {
+        ("cifar10", 500)
+    }
+
+
 def test_another_optimiser_brings_its_own_rate():
     (run,) = Study("demo", settings="optimiser=adam").grid(["cifar10"], ["er"], demo="mlp")
     assert run.settings()["lr"] == 0.001

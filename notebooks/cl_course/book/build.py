@@ -9,9 +9,9 @@ from pathlib import Path
 import nbformat
 
 from cl_core._internal.errors import InputError, StudyError
-from cl_core._internal.files import atomically
+from cl_core._internal.files import atomically, shipped
 from cl_course import contents, notebooks
-from cl_course.book.pages import Linker, for_readers
+from cl_course.book.pages import Linker, for_readers, with_contents
 from cl_course.figure_pages import saved_by
 from cl_course.folder import BOOK, pages
 
@@ -26,7 +26,7 @@ PAGES = {
 
 def build(source: Path, folder: Path) -> str:
     """Write the book to `folder`, with the notebooks of `source`. Returns Sphinx's warnings."""
-    given = {path.stem: path for path in sorted(source.glob("*.ipynb"))}
+    given = {path.stem: path for path in sorted(source.resolve().glob("*.ipynb"))}
     if not given:
         raise InputError(f"There are no notebooks in {source}.")
     with tempfile.TemporaryDirectory() as name:
@@ -47,10 +47,12 @@ def _lay_out(given: dict[str, Path], root: Path) -> None:
     link = Linker(BOOK / "references.bib", makers)
     files = pages()
     for name, book in books.items():
-        files |= for_readers(book, name, link)
+        # Another run's notebooks have other figures than ours, in a folder beside their own.
+        figures = given[name].parents[1] / "figures" if name in given else shipped("figures")
+        files |= for_readers(book, name, link, figures)
         files[f"{name}.ipynb"] = nbformat.writes(book).encode()
     for name in [name for name in files if name.startswith(("docs/", "index"))]:
-        files[name] = link(files[name].decode()).encode()
+        files[name] = with_contents(link(files[name].decode())).encode()
 
     parts = {
         title: [f"{contents.heading(path)} <{path.stem}>" for path in notebooks.find(numbers)]

@@ -11,7 +11,7 @@ extensions = [
     "sphinxcontrib.bibtex",
     "sphinx-mathjax-offline",
 ]
-exclude_patterns = ["figures"]
+exclude_patterns = ["figures", "downloads"]
 default_role = "code"
 nb_execution_mode = "off"
 nb_render_markdown_format = "myst"

@@ -10,6 +10,7 @@ from pybtex.database import parse_file
 
 from cl_course.folder import relinked
 from cl_course.notebooks import title_of
+from cl_course.presenter import SAVED
 
 #: As in "Hou et al. (2019)", "(Hayes and Kanan, 2020)" or "Guo, Liu and Zhao, CVPR 2023".
 CITATION = re.compile(
@@ -18,6 +19,9 @@ CITATION = re.compile(
 )
 #: Cells with these tags mean nothing without a kernel.
 LEFT_OUT = {"parameters", "injected-parameters", "in-jupyter"}
+LONG = 5  #: a page with this many sections lists them
+_SECTION = re.compile(r"^## ", re.MULTILINE)
+_CONTENTS = "```{contents} On this page\n:local:\n:depth: 1\n:backlinks: none\n```\n\n## "
 
 
 class Linker:
@@ -45,17 +49,31 @@ class Linker:
         return f"{found[0].removesuffix(found[2])}{{cite:year}}`{key}`"
 
 
-def for_readers(notebook: Any, name: str, link: Linker) -> dict[str, bytes]:
-    """Change the `notebook` of this `name` into a page. Returns its pictures, by their paths.
+def with_contents(page: str) -> str:
+    """A `page` of Markdown, with a list of its sections if it has many."""
+    return _SECTION.sub(_CONTENTS, page, count=1) if len(_SECTION.findall(page)) >= LONG else page
+
+
+def _download(path: str, text: str) -> str:
+    return f"{{download}}`{text} </downloads/{path}>`"
+
+
+def for_readers(notebook: Any, name: str, link: Linker, figures: Path) -> dict[str, bytes]:
+    """Change the `notebook` of this `name` into a page. Returns its files, by their paths.
 
     A cell that calls `show` is there for what it shows, so its code is folded unless it is tagged
-    as a `lesson`.
+    as a `lesson`. A picture links to its PDF, if the folder `figures` has one.
     """
-    pictures: dict[str, bytes] = {}
+    pictures = {f"downloads/{name}.ipynb": nbformat.writes(notebook).encode()}
     notebook.metadata.pop("widgets", None)
     notebook.cells = [c for c in notebook.cells if not LEFT_OUT & {*c.metadata.get("tags", [])}]
     if not title_of(notebook):
         notebook.cells.insert(0, nbformat.v4.new_markdown_cell(f"# {name}"))
+    texts = [cell for cell in notebook.cells if cell.cell_type == "markdown"]
+    if sum(len(_SECTION.findall(cell.source)) for cell in texts) >= LONG:
+        first = next(cell for cell in texts if _SECTION.search(cell.source))
+        first.source = _SECTION.sub(_CONTENTS, first.source, count=1)
+    texts[0].source += f"\n\n{_download(f'{name}.ipynb', 'Download this chapter as a notebook')}"
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
             cell.source = link(relinked(cell.source))
@@ -71,11 +89,11 @@ def for_readers(notebook: Any, name: str, link: Linker) -> dict[str, bytes]:
                 data = output.get("data", {})
                 if "text/markdown" in data:  # a computed conclusion has links like any other text
                     data["text/markdown"] = link(relinked(data["text/markdown"]))
-                pictures |= _described(output, f"pictures/{name}-{len(pictures)}")
+                pictures |= _described(output, f"pictures/{name}-{len(pictures)}", figures)
     return pictures
 
 
-def _described(output: Any, stem: str) -> dict[str, bytes]:
+def _described(output: Any, stem: str, figures: Path) -> dict[str, bytes]:
     """MyST-NB would give all of a cell's pictures one alt text, so each becomes a directive."""
     for kind in ("png", "gif"):
         if content := output.get("data", {}).get(f"image/{kind}"):
@@ -83,6 +101,11 @@ def _described(output: Any, stem: str) -> dict[str, bytes]:
             path = re.sub(r"[^\w/-]", "_", stem) + f".{kind}"
             # With a scale, a picture links to itself at full size, which a phone needs.
             text = f"```{{image}} {path}\n:alt: {alt}\n:scale: 100\n```"
+            files, saved = {path: base64.b64decode(content)}, output.metadata.get(SAVED, {})
+            if (pdf := figures / f"{saved.get('name')}.pdf").is_file():
+                name = f"{saved['name'].replace('/', '_')}.pdf"
+                files[f"downloads/{name}"] = pdf.read_bytes()
+                text += f"\n\n{_download(name, 'This figure as a PDF')}"
             output.data = nbformat.from_dict({"text/markdown": text})
-            return {path: base64.b64decode(content)}
+            return files
     return {}
