@@ -66,7 +66,7 @@ def example_among_groups(rng: Generator) -> tuple:
 
 def task_accuracies(rng: Generator) -> tuple:
     """The accuracy on each task after each task, and NaN before it has arrived."""
-    tasks = rng.integers(2, 6)
+    tasks = int(rng.integers(2, 6))
     return (np.where(np.tri(tasks), rng.integers(100, size=(tasks, tasks)), np.nan),)
 
 

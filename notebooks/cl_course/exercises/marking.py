@@ -77,7 +77,7 @@ class Function:
             if given[-1] is None:
                 return "The function returns nothing."
             for number, pair in enumerate(zip(handed, arguments, strict=True), start=1):
-                if not np.array_equal(*map(as_array, pair), equal_nan=True):
+                if not np.array_equal(as_array(pair[0]), as_array(pair[1]), equal_nan=True):
                     return f"It changes its argument number {number} in place. Work on a copy."
 
         def differing(function: Callable) -> Iterator[tuple[tuple, Any, Any]]:
