@@ -205,7 +205,8 @@ def test_a_sweep_tries_a_function_out_once_for_all_its_keys(home):
         return nn.Flatten()
 
     plan([Experiment(backbone=network, seed=seed) for seed in range(5)], Store("store"))
-    assert Path("calls").read_text("utf-8") == "xx"
+    # Once to see whether it is pretrained, and under two seeds to find the weights that it loads.
+    assert Path("calls").read_text("utf-8") == "xxx"
 
 
 class ReadsAsItGoes(nn.Module):

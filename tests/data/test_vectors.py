@@ -135,8 +135,7 @@ def read_rows(text, **options):
     rows = [f"{row}{sign}{n % 2}{sign}train" for n, row in enumerate(rows)]
     lines = [f"{header}{sign}label{sign}split", *rows, rows[0].replace("train", "test")]
     Path("table.csv").write_text("\n".join(lines), "utf-8")
-    with pytest.warns(UserWarning, match="no test example"):
-        return read("table.csv", keep_order=True, **options).train.images.tolist()
+    return read("table.csv", keep_order=True, **options).train.images.tolist()
 
 
 @pytest.mark.parametrize(

@@ -148,26 +148,30 @@ def decode_all(entries: list[Entry], size: Framing, skip_unreadable: bool) -> Ex
     kept: list[Entry] = []
     depths, unreadable = [], []
 
-    def decode(entry: Entry) -> tuple[np.ndarray, int] | str:
+    def decode(row: int) -> int | str:
+        """Fill that row of the images, and return its depth in bits, or else what went wrong."""
+        side = math.ceil(OVERSAMPLING * size.size / size.crop)
         try:
-            picture = _decoded(entry.path, side=math.ceil(OVERSAMPLING * size.size / size.crop))
+            picture = _decoded(entries[row].path, side=side)
         except InputError as error:
             return str(error)
-        return np.asarray(size.apply(picture)).transpose(2, 0, 1), picture.info.get("bits", 0)
+        images[row] = np.asarray(size.apply(picture)).transpose(2, 0, 1)
+        return picture.info.get("bits", 0)
 
     with (
         Progress("Reading images", len(entries)) as progress,
         warnings.catch_warnings(action="ignore"),  # which one thread must do for all
         ThreadPool(min(os.cpu_count() or 1, MAX_THREADS)) as pool,
     ):
-        for done, found in enumerate(pool.imap(decode, entries, 1 + len(entries) // 1000)):
+        rows = range(len(entries))
+        for row, found in enumerate(pool.imap(decode, rows, 1 + len(rows) // 1000)):
             if isinstance(found, str):
                 unreadable.append(found)
             else:
-                images[len(kept)] = found[0]
-                kept.append(entries[done])
-                depths.append(found[1])
-            progress.update(done + 1)
+                images[len(kept)] = images[row]  # which closes the gaps of unreadable files
+                kept.append(entries[row])
+                depths.append(found)
+            progress.update(row + 1)
     for row, deepest in too_bright(depths):
         images[row] = square(opened(kept[row].path, deepest), size)
     if unreadable:
