@@ -139,7 +139,7 @@ def _demo_summary(study: Study) -> Table:
         if experiment.dataset == SAMPLE
         and (experiment.backbone, experiment.lr, experiment.tasks) == usual
         and experiment.memory != DEMO_MEMORIES[0]
-        and experiment.per_class == plain.per_class
+        and (experiment.per_class, experiment.stream) == (plain.per_class, plain.stream)
         and experiment.config()["method"] in ("er", "mro", "er+bc", "er+obc")
         and (experiment.memory != 0 or not grid.live)
     ]

@@ -154,8 +154,9 @@ def read(site):
 
 
 @pytest.mark.parametrize("name", ["index", "00_start_here", "05_applying_obc", "docs/methods"])
-def test_text_can_be_read_in_both_themes(read, name):
-    page = read(name)
+@pytest.mark.parametrize("width", [1280, 390])
+def test_text_can_be_read_in_both_themes(read, name, width):
+    page = read(name, width)
     for theme in ("light", "dark"):
         page.evaluate("theme => document.documentElement.dataset.theme = theme", theme)
         contrast, text = page.evaluate(WORST_CONTRAST)
