@@ -5,12 +5,13 @@ import csv
 from typing import Any
 
 from cl_core._internal.errors import InputError
-from cl_core._internal.files import atomically, workspace
+from cl_core._internal.files import workspace
 from cl_core.data.own import csv_files, vectors
 from cl_core.data.own.examples import Reading, clean
 from cl_core.data.own.framing import as_framing
 from cl_core.data.own.tables import Table, heading
 from cl_core.report.auditing import audit
+from cl_core.report.style import save_png_and_pdf
 
 #: The headings that need not be named, without their case and punctuation.
 PREDICTED = ("prediction", "predicted", "pred", "ypred", "predictedlabel", "predictedclass")
@@ -32,10 +33,8 @@ def main(options: argparse.Namespace) -> None:
     newest = next(csv.reader([options.newest], skipinitialspace=True))
     found = audit(predictions, labels, newest, classes=classes)
     print(found)
-    folder, figure = options.output or workspace() / "build" / "audit", found.figure()
-    for kind in ("png", "pdf"):
-        with atomically(folder / f"audit.{kind}") as file:
-            figure.savefig(file, format=kind, dpi=150, bbox_inches="tight")
+    folder = options.output or workspace() / "build" / "audit"
+    save_png_and_pdf(found.figure(), folder, "audit")
     print(f"Figure: {folder / 'audit.png'}")
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cl_core._internal.errors import InputError, StudyError, SweepError, whole
-from cl_core._internal.files import atomically, workspace
+from cl_core._internal.files import workspace
 from cl_core.adapters.pretrained import is_pretrained
 from cl_core.cli.arguments import executor_of, experiment_of, given
 from cl_core.cli.parser import DATA
@@ -20,7 +20,7 @@ from cl_core.data.own import resolve
 from cl_core.methods import SLDA, Method
 from cl_core.obc import OBC
 from cl_core.report import SCORES, Table, compare, method_label, plots, results_of
-from cl_core.report.style import styled
+from cl_core.report.style import save_png_and_pdf, styled
 from cl_core.study.experiment import Experiment
 from cl_core.study.sweep.run import sweep
 
@@ -119,9 +119,7 @@ def draw(results: plots.ByMethod, folder: Path) -> None:
         for ax, found in zip(axes, results.values(), strict=True):
             plots.confusion(ax, found)
         for name, figure in [("stream", stream), ("predicted", shares), ("confusion", confusion)]:
-            for kind in ("png", "pdf"):
-                with atomically(folder / f"{name}.{kind}") as file:
-                    figure.savefig(file, format=kind, dpi=150, bbox_inches="tight")
+            save_png_and_pdf(figure, folder, name)
 
 
 def class_table(results: plots.ByMethod) -> Table:

@@ -5,10 +5,14 @@ import zlib
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from itertools import cycle
+from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
+from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+
+from cl_core._internal.files import atomically
 
 #: Okabe and Ito's colours, then some of Paul Tol's. Both sets suit colour-blind readers, and
 #: markers and dashes repeat what the colours say.
@@ -59,6 +63,13 @@ RC: Any = {
 def styled() -> AbstractContextManager:
     """Use the study's look for the figures that are made inside the block."""
     return mpl.rc_context(RC)
+
+
+def save_png_and_pdf(figure: Figure, folder: Path, name: str) -> None:
+    """Write the `figure` to the `folder` in both formats, under this `name`."""
+    for kind in ("png", "pdf"):
+        with atomically(folder / f"{name}.{kind}") as file:
+            figure.savefig(file, format=kind, dpi=150, bbox_inches="tight")
 
 
 def look(method: str) -> dict[str, Any]:

@@ -67,16 +67,16 @@ def _usual(protocol: str, dataset: str, method: str, memory: int, **settings: An
 
 def among_recorded(repeats: Iterable[Result]) -> list[str]:
     """A sentence for each of these new runs of which the study has two or more other runs."""
-    keys = {
-        index: (run, [key_of(run.config | {"seed": seed}) for seed in range(PAPER_SEEDS)])
-        for index, run in enumerate(repeats)
+    cells = [
+        (run, [key_of(run.config | {"seed": seed}) for seed in range(PAPER_SEEDS)])
+        for run in repeats
         if run.config["dataset"] in PROTOCOL
-    }
-    wanted = {key for _, each in keys.values() for key in each}
+    ]
+    wanted = {key for _, keys in cells for key in keys}
     found = {run.key: run for run in evidence_store().each(wanted, brief=True)} if wanted else {}
     sentences = []
-    for run, each in keys.values():
-        if len(scores := [found[key].accuracy for key in each if key in found]) > 1:
+    for run, keys in cells:
+        if len(scores := [found[key].accuracy for key in keys if key in found]) > 1:
             config, below = run.config, sum(score < run.accuracy for score in scores)
             sentences.append(
                 f"{config['method']} on {config['dataset']}, memory {config['memory']}, seed "

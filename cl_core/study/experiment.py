@@ -227,7 +227,8 @@ class Experiment(NetworkSettings, StepSettings, StreamSettings):
     def _mended(self, method: Method | Correction) -> list[str]:
         is_bytes = isinstance(self.dataset, str) or self.dataset.train.images.dtype == np.uint8
         example = torch.empty(1, *self.size[2], dtype=torch.uint8 if is_bytes else None)
-        latest = ["latest"] * bool(self.keeps_order and self.validation)  # any rows were held out
+        # Older runs of a log held out rows from anywhere in it, and not the latest.
+        latest = ["latest"] * bool(self.keeps_order and self.validation)
         return mended_faults(method, self.recipe(), self.training(), example) + latest
 
     def _check_learner(self) -> None:
