@@ -1,9 +1,9 @@
-"""Avalanche's ER and ER-ACE on CIFAR-10, as a check of our baselines against code that is not ours.
+"""Avalanche's ER, ER-ACE and A-GEM, as a check of our baselines against code that is not ours.
 
     python -m benchmarks.outside [METHOD ...]
 
 It installs Avalanche apart, and adds the missing runs to results/benchmarks/avalanche/, which
-notebook 17 shows. Each takes about ten minutes of one core. They are no evidence of the study's.
+notebooks 14 and 17 show. Each takes up to ten minutes of one core. They count in no verdict.
 """
 
 import gzip
@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks.race import avalanche_python
 from cl_core._internal.files import atomically, workspace
 
-METHODS, SEEDS = ("ER", "ER-ACE"), range(3)
+METHODS, SEEDS = ("ER", "ER-ACE", "A-GEM"), range(3)
 
 
 def in_avalanche(method: str, seed: int) -> bytes:

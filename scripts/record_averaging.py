@@ -55,8 +55,9 @@ def lengths() -> list[Experiment]:
     """CIFAR-100 in tasks of 1,000 down to 100 steps, and without clear tasks."""
     streams: list[dict[str, Any]] = [SHUFFLED | {"tasks": tasks} for tasks in (5, 10, 20, 50)]
     streams.append({"stream": SiBlurry()})
+    cheaply: dict[str, Any] = {"precision": "bfloat16", "probes": 50}
     return [
-        Experiment.under("swift", "cifar100", method, seed=seed, **stream)
+        Experiment.under("swift", "cifar100", method, seed=seed, **cheaply, **stream)
         for seed in range(3)
         for stream in streams
         for method in ["er", "er+even", *averages(0.98, 0.99, 0.997, 0.999)]
