@@ -12,10 +12,12 @@ import numpy as np
 
 from benchmarks import summary
 from benchmarks.summary import spread
+from benchmarks.whole_stream import CONTENDERS
 from cl_core._internal.files import workspace
 from cl_core.report.labels import dataset_label, listed, method_label
 from cl_core.report.tables import write_text
 from cl_course.figure_pages import filled
+from cl_course.outside import compared_runs
 from cl_course.timing import recorded_benchmark as timings
 
 
@@ -55,6 +57,16 @@ def live() -> str:
 
 def training() -> str:
     return summary.markdown(timings("timings"))
+
+
+def whole_stream() -> str:
+    runs, rows = compared_runs("whole_stream"), []
+    for name, label in CONTENDERS.items():
+        run, minutes = runs[name], runs[name].record["seconds"]["cpu"] / 60
+        rows.append([label, f"{run.accuracy:.1f}", f"{run.newest_share:.2f}", f"{minutes:.1f}"])
+    (processor,) = {_processor(run.record) for run in runs.values()}
+    head = ["Learner", "Final accuracy, %", "Newest task's share", "Processor minutes"]
+    return f"Each ran once, on one thread of an {processor}.\n\n" + _grid(head, rows)
 
 
 def demo() -> str:
@@ -129,7 +141,7 @@ def scale() -> str:
 
 def renewed(page: str) -> str:
     """The `page`, with the passages that the timings give today."""
-    writers = [calls, live, training, demo, kernels, gpu, features, scale]
+    writers = [calls, live, training, whole_stream, demo, kernels, gpu, features, scale]
     return filled(page, {write.__name__: write() for write in writers}.__getitem__)
 
 
