@@ -50,6 +50,7 @@ def strategy(method: str, network: nn.Module, settings: dict[str, Any]) -> Any:
     if method == "ER-ACE":
         return ER_ACE(mem_size=memory, batch_size_mem=replayed, **shared)
     if method == "A-GEM":
+        network.to(memory_format=torch.contiguous_format)  # it flattens gradients with `view`
         slots = {"patterns_per_exp": memory // settings["tasks"], "sample_size": replayed}
         return AGEM(criterion=nn.CrossEntropyLoss(), **slots, **shared)
     replay = ReplayPlugin(memory, new, replayed, storage_policy=ReservoirSamplingBuffer(memory))

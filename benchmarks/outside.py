@@ -3,7 +3,7 @@
     python -m benchmarks.outside [METHOD ...]
 
 It installs Avalanche apart, and adds the missing runs to results/benchmarks/avalanche/, which
-notebooks 14 and 17 show. Each takes up to ten minutes of one core. They count in no verdict.
+notebooks 14 and 17 show. Each takes about ten minutes of one core. They count in no verdict.
 """
 
 import gzip
@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks.race import avalanche_python
 from cl_core._internal.files import atomically, workspace
 
-METHODS, SEEDS = ("ER", "ER-ACE", "A-GEM"), range(3)
+SEEDS = {"ER": 3, "ER-ACE": 3, "A-GEM": 1}  #: how many; our A-GEM has one run to compare with
 
 
 def in_avalanche(method: str, seed: int) -> bytes:
@@ -35,8 +35,8 @@ def keep(record: bytes, path: Path) -> None:
 
 
 if __name__ == "__main__":
-    for seed in SEEDS:
-        for method in sys.argv[1:] or METHODS:
+    for method in sys.argv[1:] or SEEDS:
+        for seed in range(SEEDS[method]):
             kept = workspace() / f"results/benchmarks/avalanche/{method.lower()}_s{seed}.json.gz"
             if not kept.exists():
                 print(f"Avalanche's {method}, seed {seed}", flush=True)
