@@ -1,4 +1,4 @@
-"""Averaged OBC, this study's own correction. Notebook 15 explains and measures it."""
+"""Averaged OBC, which is a row of notebook 15's ablation."""
 
 from dataclasses import dataclass, field
 

@@ -20,7 +20,7 @@ _ARROWS = {"higher": " ↑", "lower": " ↓"}
 _RETENTION = " Av. IR is the retention: accuracy on the past examples, averaged over the stream."
 _NOTES = {
     "weighted": " Weighted rows give each test class the weight that it has in the stream.",
-    "collapsed": f" Collapsed: our adaptation ends below {COLLAPSED:g}%, so it is not compared.",
+    "collapsed": f" Collapsed: it ends below {COLLAPSED:g}%, so it is not compared.",
 }
 
 

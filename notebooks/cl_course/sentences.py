@@ -45,6 +45,12 @@ def beyond_chance(found: Found, word: str = "on") -> str:
     return f"The difference is beyond chance {word} {listed(shown)}, and undecided elsewhere."
 
 
+def judged(refuted: bool, borne_out: bool | None = None) -> str:
+    """The verdict on a hypothesis, in bold. One that only says what would refute it has no more."""
+    standing = {True: "borne out", False: "undecided", None: "not refuted"}[borne_out]
+    return f"**{'refuted' if refuted else standing}**"
+
+
 def effect(runs: Runs, method: str, baseline: str, *metrics: str) -> str:
     """How the `method` differs from the `baseline` in each setting of `runs`."""
     by_metric = {metric: differences(runs, method, baseline, metric) for metric in metrics}

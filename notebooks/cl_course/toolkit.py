@@ -19,11 +19,12 @@ from cl_course.gains import gains
 from cl_course.grid import Grid
 from cl_course.inference import paired_gain
 from cl_course.lines import with_range
+from cl_course.outside import compared_runs
 from cl_course.paper_tables import paper_table
 from cl_course.presenter import Presenter
 from cl_course.reproduction.published import printed, published
 from cl_course.samples import Network
-from cl_course.sentences import beyond_chance, differences, effect, means, on_each, spanned
+from cl_course.sentences import beyond_chance, differences, effect, judged, means, on_each, spanned
 from cl_course.shares import shares_at_task_ends
 from cl_course.study import Study
 from cl_course.timing import recorded_benchmark, step_cost
@@ -43,6 +44,7 @@ __all__ = [
     "Study",
     "beyond_chance",
     "check",
+    "compared_runs",
     "dataset_label",
     "diagrams",
     "differences",
@@ -50,6 +52,7 @@ __all__ = [
     "evidence_store",
     "explore",
     "gains",
+    "judged",
     "listed",
     "look",
     "means",

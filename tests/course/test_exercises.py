@@ -135,7 +135,7 @@ MISTAKES = {
         "last task": ("[:-1]", ""),
     },
     "tail in the memory": {"in percent": ("100 * ", ""), "at least one": 26.7},
-    "the vote": {"length 1": (" / np.linalg.norm(row)", ""), "mean": (" - centre", "")},
+    "the newest weights": {"in percent": ("100 * ", ""), "older weights": 74},
     "half-life": {"1 / e": 333, "by a factor": 167},
     "moving average": {
         "4 / t": ("min(1, max(1 - decay, 4 / step))", "1 - decay"),

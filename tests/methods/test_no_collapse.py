@@ -11,7 +11,8 @@ from cl_core.names import METHODS
 from helpers import toy
 
 DATA = toy(classes=100, train=24, test=5)
-#: A-GEM never minimises a replay loss, and BiC leaves a late task a twentieth of its loss.
+#: A-GEM never minimises a replay loss (notebook 14 checks it against Avalanche's), and BiC leaves
+#: a late task a twentieth of its loss.
 WEAK_BY_DESIGN = {"agem", "bic"}
 
 

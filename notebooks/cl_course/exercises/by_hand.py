@@ -144,11 +144,11 @@ CHECKS: dict[str, Check] = {
         "It is nearly (1 − 67 / 21,632) to the power of 100.",
         {_FRACTION: 0.733, "That is the chance that it holds at least one.": 26.7},
     ),
-    "the vote": value(
-        3,
-        0.01,
-        "Shorten the row to length 1, and multiply it with the centred features.",
-        {"Shorten the row to length 1 first.": 150, "Subtract the memory's mean first.": 9.2},
+    "the newest weights": value(
+        25.95,
+        0.3,
+        "Each step multiplies the part of the older weights by the decay.",
+        {_FRACTION: 0.2595, "That is the part of the older weights.": 74.05},
     ),
     "half-life": value(
         230.7,

@@ -84,12 +84,16 @@ def _doubt(facts: Facts) -> Finding:
 def _averaging(facts: Facts) -> Finding:
     lead = {dataset_label(d): facts.gain(d, "er+ema", "er+obc") for d in CIFAR}
     few, many = (facts.mean(d, "er+ema", "newest_share") for d in CIFAR)
+    long, short = map(facts.averaged_share, (5, 50))
     return (
         f"EMA's final accuracy {link('differs', '15/beyond')} from OBC's by "
         f"{on_each(lead, signed=True)}. That does not make it fair. It ends with a last task's "
         f"share of {few.cited(digits=2)} on CIFAR-10 and {many.cited(digits=2)} on CIFAR-100, so "
-        "it leans towards that task on one dataset and away from it on the other."
-    ), lead["CIFAR-100"].sign > 0 and few.mean > 1 > many.mean
+        "it leans towards that task on one dataset and away from it on the other. "
+        "The average only cancels the bias, by lagging behind the network. Under a cheaper recipe, "
+        f"the newest task's {link('share at its end', '15/lengths')} is {long.cited(digits=2)} "
+        f"when CIFAR-100 comes in 5 tasks, and {short.cited(digits=2)} when it comes in 50."
+    ), lead["CIFAR-100"].sign > 0 and min(few.mean, long.mean) > 1 > max(many.mean, short.mean)
 
 
 def _lag(facts: Facts) -> Finding:

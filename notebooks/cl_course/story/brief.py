@@ -43,11 +43,12 @@ def _doubt(facts: Facts) -> Finding:
 
 def _averaging(facts: Facts) -> Finding:
     few, many = (facts.gain(dataset, "er+ema", "er+obc") for dataset in CIFAR)
+    long, short = (facts.averaged_share(tasks).mean for tasks in (5, 50))
     return (
         "**With many classes, averaging the weights beats OBC.** With no correction at all, EMA "
         f"{link('ends', '15/beyond')} {many.mean:.1f} points higher on CIFAR-100, and "
-        f"{few.mean:.1f} on CIFAR-10."
-    ), many.sign > 0 and few.mean > 0
+        f"{few.mean:.1f} on CIFAR-10. But its lag {link('only cancels', '15/lengths')} the bias."
+    ), many.sign > 0 and few.mean > 0 and long > 1 > short
 
 
 def _lag(facts: Facts) -> Finding:
@@ -88,7 +89,7 @@ def advice(facts: Facts) -> list[tuple[str, str, str, bool]]:
             min(few.sign, many.sign) > 0 and min(few.n, many.n) >= SEEDS,
         ),
         (
-            "Only the end counts, and classes are many",
+            "Only the end counts, classes are many, and a task lasts about 500 steps",
             "`er+ema`",
             f"It needs no further pass, and {link('differs from Even', '15/beyond')} by "
             f"{end_many.cited(True)} on CIFAR-100. On CIFAR-10 that is {end_few.cited(True)}, so "

@@ -1,6 +1,7 @@
 """The numbers that the story quotes."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from cl_course.reproduction.effects import effects
 from cl_course.reproduction.evidence import LONG_TAILED, Evidence
 from cl_course.reproduction.published import published
 from cl_course.samples import Measure, Sample
+from cl_course.shares import shares_at_task_ends
 
 CIFAR = ("cifar10", "cifar100")
 LAYERS = ("er", "er+obc", "er+ema", "er+even")
@@ -66,12 +68,19 @@ class Facts:
 
     def swift(self, method: str, protocol: str = "swift") -> Estimate:
         """Final accuracy on CIFAR-100 under a recipe of notebook 22, in either precision."""
-        recipe = NAMED[protocol] | {"class_order": "shuffled"}
-        runs = self.evidence.departing(
-            ("cifar100", 2000, method),
+        return Sample.of(self._under(NAMED[protocol], 2000, method), "accuracy").estimate
+
+    def averaged_share(self, tasks: int) -> Estimate:
+        """EMA's share at the ends of so many `tasks` of CIFAR-100, as in notebook 15."""
+        runs = self._under(NAMED["swift"] | {"tasks": tasks}, 2500, "er+ema")
+        return Estimate.of(np.mean(shares_at_task_ends(run)) for run in runs)
+
+    def _under(self, recipe: dict[str, Any], memory: int, method: str) -> list[Result]:
+        recipe = recipe | {"class_order": "shuffled"}
+        return self.evidence.departing(
+            ("cifar100", memory, method),
             lambda run: recipe | {name: run.config[name] for name in ("precision", "probes")},
         )
-        return Sample.of(runs, "accuracy").estimate
 
     def pretrained(self, method: str) -> Estimate:
         """Final accuracy on CIFAR-100 with the frozen DINOv2 of notebook 19, under the defaults."""
