@@ -2,10 +2,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 
+from cl_core.methods.shared.averaging import move_towards
 from cl_core.names import METHODS, WRAPPERS
 from cl_core.report import plots
-from cl_core.report.settings import Setting
 from cl_core.study.store import Store
 from cl_course.grid import Runs
 from cl_course.paper_tables import paper_table
@@ -22,11 +23,13 @@ def scored(**by_seed):
     return [SimpleNamespace(config={"seed": int(s[1:])}, accuracy=v) for s, v in by_seed.items()]
 
 
-def test_the_best_published_values():
-    cells = [(Setting(*place), metric) for place in [("cifar10", 1000), ("cifar100", 2500)]
-             for metric in ("accuracy", "retention")]  # fmt: skip
-    assert [beyond.best_published(*cell)[1].mean for cell in cells] == [54.7, 67.9, 27.4, 35.4]
-    assert beyond.best_published(Setting("fashion-mini", 100), "accuracy") is None
+@pytest.mark.parametrize("decay", [0.99, 0.997, 0.999])
+@pytest.mark.parametrize("ends", [[500, 1000], [4900, 5000]])
+def test_a_span_leaves_one_over_e_of_the_old_weights_in_the_average(ends, decay):
+    old = torch.ones(1)
+    for step in range(ends[0] + 1, ends[1] + 1):
+        move_towards([old], [torch.zeros(1)], decay, step)
+    assert beyond.in_spans(ends, decay) == pytest.approx(-np.log(old.item()), rel=0.01)
 
 
 def test_our_results_have_the_columns_of_the_published_ones():
