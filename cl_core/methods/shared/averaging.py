@@ -23,7 +23,7 @@ def update_average(average: nn.Module, network: nn.Module, decay: float, step: i
 
 
 def move_towards(averages: list[Tensor], values: list[Tensor], decay: float, step: int) -> None:
-    """The same for plain tensors."""
+    """Move each of the `averages` towards its value after `step`."""
     if averages:
         move = get_ema_multi_avg_fn(min(decay, max(1 - WARM_UP / step, 0)))
         move(averages, values, torch.tensor(step))

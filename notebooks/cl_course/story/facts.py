@@ -1,6 +1,7 @@
 """The numbers that the story quotes."""
 
 from functools import cached_property
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -73,7 +74,7 @@ class Facts:
     def averaged_share(self, tasks: int) -> Estimate:
         """EMA's share at the ends of so many `tasks` of CIFAR-100, as in notebook 15."""
         runs = self._under(NAMED["swift"] | {"tasks": tasks}, 2500, "er+ema")
-        return Estimate.of(np.mean(shares_at_task_ends(run)) for run in runs)
+        return Estimate.of(fmean(shares_at_task_ends(run)) for run in runs)
 
     def _under(self, recipe: dict[str, Any], memory: int, method: str) -> list[Result]:
         recipe = recipe | {"class_order": "shuffled"}
