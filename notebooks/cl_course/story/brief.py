@@ -47,7 +47,8 @@ def _averaging(facts: Facts) -> Finding:
     return (
         "**With many classes, averaging the weights beats OBC.** With no correction at all, EMA "
         f"{link('ends', '15/beyond')} {many.mean:.1f} points higher on CIFAR-100, and "
-        f"{few.mean:.1f} on CIFAR-10. But its lag {link('only cancels', '15/lengths')} the bias."
+        f"{few.mean:.1f} on CIFAR-10. But it {link('only cancels', '15/lengths')} the bias by "
+        "lagging behind the network, and how well depends on the length of a task."
     ), many.sign > 0 and few.mean > 0 and long > 1 > short
 
 
