@@ -19,7 +19,8 @@ from cl_core.study.store import evidence_store
 CIFAR = ("cifar10", "cifar100")
 SEARCH = shipped("results") / "searches" / "decay.csv"
 DECAYS = (0.98, 0.99, 0.995, 0.997, 0.998, 0.999, 0.9995)
-SHUFFLED: dict[str, Any] = {"class_order": "shuffled", "probes": 50}
+COMMON: dict[str, Any] = {"probes": 50, "precision": "bfloat16"}
+SHUFFLED = COMMON | {"class_order": "shuffled"}
 RIVALS = ["er", "er+obc", "er+ema", "er+even", "ace", "ace+ema", "er-las", "er-las+ema"]
 RIVALS += ["er+mean", "er+lda", "er+obc-balanced(decay=0.997)"]
 RIVALS += ["er+lda(vote=2)", "er+even(vote=0)", "er+even(decay=0)"]
@@ -54,9 +55,9 @@ def rivals() -> list[Experiment]:
 def lengths() -> list[Experiment]:
     """CIFAR-100 in tasks of 1,000 down to 100 steps, and without clear tasks."""
     streams: list[dict[str, Any]] = [SHUFFLED | {"tasks": tasks} for tasks in (5, 10, 20, 50)]
-    streams.append({"stream": SiBlurry(), "probes": SHUFFLED["probes"]})
+    streams.append(COMMON | {"stream": SiBlurry()})
     return [
-        Experiment.under("swift", "cifar100", method, seed=seed, precision="bfloat16", **stream)
+        Experiment.under("swift", "cifar100", method, seed=seed, **stream)
         for seed in range(3)
         for stream in streams
         for method in ["er", "er+even", *averages(0.98, 0.99, 0.997, 0.999)]
