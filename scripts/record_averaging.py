@@ -23,7 +23,7 @@ COMMON: dict[str, Any] = {"probes": 50, "precision": "bfloat16"}
 SHUFFLED = COMMON | {"class_order": "shuffled"}
 RIVALS = ["er", "er+obc", "er+ema", "er+even", "ace", "ace+ema", "er-las", "er-las+ema"]
 RIVALS += ["er+mean", "er+lda", "er+obc-balanced(decay=0.997)"]
-RIVALS += ["er+lda(vote=2)", "er+even(vote=0)", "er+even(decay=0)"]
+RIVALS += ["er+lda(vote=2)", "er+even(vote=0)", "er+even(own=1)", "er+even(decay=0)"]
 
 
 def averages(*decays: float) -> list[str]:
