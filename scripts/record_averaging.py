@@ -21,7 +21,7 @@ SEARCH = shipped("results") / "searches" / "decay.csv"
 DECAYS = (0.98, 0.99, 0.995, 0.997, 0.998, 0.999, 0.9995)
 COMMON: dict[str, Any] = {"probes": 50, "precision": "bfloat16"}
 SHUFFLED = COMMON | {"class_order": "shuffled"}
-RIVALS = ["er", "er+obc", "er+ema", "er+even", "ace", "ace+ema", "er-las", "er-las+ema"]
+RIVALS = ["er", "er+obc", "er+ema", "er+even", "ace+ema", "er-las+ema"]
 RIVALS += ["er+mean", "er+lda", "er+obc-balanced(decay=0.997)"]
 RIVALS += ["er+lda(vote=2)", "er+even(vote=0)", "er+even(own=1)", "er+even(decay=0)"]
 
