@@ -133,6 +133,18 @@ def paired_gain(ours: Sequence[Result], theirs: Sequence[Result], measure: Measu
     return contrast([(1, Sample.of(ours, measure)), (-1, Sample.of(theirs, measure))]).estimate
 
 
+def gain_by_seed(ours: Sequence[Result], theirs: Sequence[Result], measure: Measure) -> Estimate:
+    """`ours` less `theirs`, paired by seed even if their networks differ.
+
+    That is for shuffled classes, where a seed's order of them moves every method's score alike.
+    """
+    first, second = (
+        {network.seed: value for network, value in Sample.of(runs, measure).values.items()}
+        for runs in (ours, theirs)
+    )
+    return Estimate.of(first[seed] - second[seed] for seed in first if seed in second)
+
+
 def cell_gap(ours: Sample, published: Estimate) -> Difference:
     """Our mean less the `published` one.
 

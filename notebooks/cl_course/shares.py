@@ -33,3 +33,8 @@ def shares_at_task_ends(run: Result) -> list[float]:
     tasks, tested = run.record["stream"]["tasks"], run.confusion.sum(1)
     ends = [(end["predicted"], tasks[end["task"]]) for end in run.record["task_ends"][1:]]
     return [np.take(predicted, task).sum() / tested[task].sum() for predicted, task in ends]
+
+
+def mean_share(run: Result) -> float:
+    """The mean of those shares. A stream without tasks has only the share at its end."""
+    return float(np.mean(shares_at_task_ends(run) or run.newest_share))

@@ -17,7 +17,7 @@ from cl_course.exercises import check, yours_or_ours
 from cl_course.explorer import explore
 from cl_course.gains import gains
 from cl_course.grid import Grid
-from cl_course.inference import paired_gain
+from cl_course.inference import gain_by_seed, paired_gain
 from cl_course.lines import with_range
 from cl_course.outside import compared_runs
 from cl_course.paper_tables import paper_table
@@ -25,7 +25,7 @@ from cl_course.presenter import Presenter
 from cl_course.reproduction.published import printed, published
 from cl_course.samples import Network
 from cl_course.sentences import beyond_chance, differences, effect, judged, means, on_each, spanned
-from cl_course.shares import shares_at_task_ends
+from cl_course.shares import mean_share
 from cl_course.study import Study
 from cl_course.timing import recorded_benchmark, step_cost
 
@@ -51,10 +51,12 @@ __all__ = [
     "effect",
     "evidence_store",
     "explore",
+    "gain_by_seed",
     "gains",
     "judged",
     "listed",
     "look",
+    "mean_share",
     "means",
     "method_label",
     "on_each",
@@ -64,7 +66,6 @@ __all__ = [
     "printed",
     "published",
     "recorded_benchmark",
-    "shares_at_task_ends",
     "shifting_predictions",
     "shipped",
     "spanned",

@@ -19,6 +19,7 @@ from cl_course.inference import (
     cell_gap,
     contrast,
     equivalence,
+    gain_by_seed,
     judge_claim,
     margin_for,
     mean_gap,
@@ -142,6 +143,17 @@ def test_the_records_say_which_runs_share_a_network():
 def test_a_record_that_lacks_the_measure_makes_no_pair():
     old, new = (run(Experiment("cifar100", "er", seed=seed)) for seed in (0, 3))
     assert old.anytime is None and paired_gain([old, new], [old, new], "anytime").n == 1
+
+
+def test_pairs_by_seed_join_different_networks_in_any_order():
+    ours, theirs = (
+        [run(Experiment("cifar100", name, seed=seed)) for seed in seeds]
+        for name, seeds in [("ace", (0, 1, 2, 3)), ("er", (4, 3, 2, 1))]
+    )
+    scores = [[r.accuracy for r in runs] for runs in (ours[1:], theirs[:0:-1])]
+    low, high = stats.ttest_rel(*scores).confidence_interval()
+    gain = gain_by_seed(ours, theirs, "accuracy")
+    assert (gain.mean - gain.ci95, gain.mean + gain.ci95, gain.n) == approx((low, high, 3))
 
 
 def test_two_cells_of_one_pool_give_students_test():

@@ -15,7 +15,7 @@ from cl_core.study.records import sealed
 from cl_core.study.store import Store, scratch_store
 from cl_course import explorer
 from cl_course.paper_tables import paper_table
-from cl_course.shares import bars_along
+from cl_course.shares import bars_along, mean_share, shares_at_task_ends
 from cl_course.study import Study
 from helpers import experiment, write_photos
 
@@ -77,6 +77,14 @@ def test_class_orders_are_pooled_by_place(forgetful):
     assert bars_along(forgetful, "true", np.array([1]))[0] == approx([50, 50, 0, 0])
     with pytest.raises(InputError, match="class order"):
         plots.predicted_share(forgetful)
+
+
+def test_the_share_at_the_last_tasks_end_is_the_librarys_measure():
+    result = run(Experiment("cifar100", "er", seed=3))
+    shares = shares_at_task_ends(result)
+    assert len(shares) == 9 and shares[-1] == approx(result.newest_share, abs=1e-4)
+    assert 1 < shares[0] <= 2  # of two tasks, one can have at most twice its due
+    assert shares[0] < mean_share(result) < shares[-1]
 
 
 def test_the_explorer_agrees_with_the_records_of_the_long_tail():

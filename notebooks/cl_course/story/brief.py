@@ -3,6 +3,7 @@
 Each text comes with the condition under which the records bear it out, as `Presenter.say` takes.
 """
 
+from cl_core.report.labels import listed
 from cl_course.reproduction.evidence import LONG_TAILED
 from cl_course.story.facts import CIFAR, Facts, on_the_newest, printed_lead
 
@@ -79,6 +80,8 @@ def advice(facts: Facts) -> list[tuple[str, str, str, bool]]:
     """Each use, what to choose for it, what the records show, and whether they bear that out."""
     few, many = (facts.along.gain(dataset, "er+even", "er+ema", "anytime") for dataset in CIFAR)
     end_few, end_many = (facts.gain(dataset, "er+ema", "er+even") for dataset in CIFAR)
+    over_lda = [facts.evens_lead(dataset, "er+lda", "anytime") for dataset in CIFAR]
+    shuffled = facts.evens_lead("cifar100", "er+ema")
     slda, even = facts.pretrained("slda"), facts.pretrained("er+even")
     obc = facts.gain("cifar100", "er+obc", "er")
     return [
@@ -86,16 +89,22 @@ def advice(facts: Facts) -> list[tuple[str, str, str, bool]]:
             "You predict while classes arrive",
             "`er+even`",
             f"Along the stream it {link('leads EMA', '17/along')} by {few.cited()} on CIFAR-10 and "
-            f"{many.cited()} on CIFAR-100.",
-            min(few.sign, many.sign) > 0 and min(few.n, many.n) >= SEEDS,
+            f"{many.cited()} on CIFAR-100. With shuffled classes it "
+            f"{link('differs from plain LDA', '18/rivals')} by "
+            f"{listed(lead.cited(True) for lead in over_lda)}.",
+            min(few.sign, many.sign) > 0
+            and all(lead.mean > 0 and lead.n >= SEEDS for lead in (few, many, *over_lda)),
         ),
         (
             "Only the end counts, classes are many, and a task lasts about 500 steps",
             "`er+ema`",
             f"It needs no further pass, and {link('differs from Even', '15/beyond')} by "
-            f"{end_many.cited(True)} on CIFAR-100. On CIFAR-10 that is {end_few.cited(True)}, so "
-            "with few classes choose Even.",
-            end_many.mean > -1 and end_few.sign < 0 and min(end_few.n, end_many.n) >= SEEDS,
+            f"{end_many.cited(True)} on CIFAR-100, though with shuffled classes Even "
+            f"{link('leads', '18/rivals')} by {shuffled.cited()}. On CIFAR-10 the difference is "
+            f"{end_few.cited(True)}, so with few classes choose Even.",
+            max(-end_many.mean, shuffled.mean) < 1.5
+            and end_few.sign < 0
+            and min(end_few.n, end_many.n, shuffled.n) >= SEEDS,
         ),
         (
             "Your network is pretrained and frozen",

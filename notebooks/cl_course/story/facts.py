@@ -1,7 +1,6 @@
 """The numbers that the story quotes."""
 
 from functools import cached_property
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,13 @@ from cl_core.report.estimates import Estimate
 from cl_core.report.plots import on_shared_seeds
 from cl_core.study.protocol import NAMED
 from cl_core.study.records import Result
-from cl_course.inference import paired_gain
+from cl_course.inference import gain_by_seed, paired_gain
 from cl_course.reproduction.claims import FOUR
 from cl_course.reproduction.effects import effects
 from cl_course.reproduction.evidence import LONG_TAILED, Evidence
 from cl_course.reproduction.published import published
 from cl_course.samples import Measure, Sample
-from cl_course.shares import shares_at_task_ends
+from cl_course.shares import mean_share
 
 CIFAR = ("cifar10", "cifar100")
 LAYERS = ("er", "er+obc", "er+ema", "er+even")
@@ -67,6 +66,11 @@ class Facts:
         is_alike = all(0.75 * papers < mean < 1.5 * papers for mean, papers in means)
         return bool(is_alike and (ours > 0).mean() > 0.9 and ours.min() > -2)
 
+    def evens_lead(self, dataset: str, rival: str, measure: Measure = "accuracy") -> Estimate:
+        """Over a `rival` in the runs with shuffled classes of notebook 18."""
+        even, other = (self._under({}, _MEMORY[dataset], m, dataset) for m in ("er+even", rival))
+        return gain_by_seed(even, other, measure)
+
     def swift(self, method: str, protocol: str = "swift") -> Estimate:
         """Final accuracy on CIFAR-100 under a recipe of notebook 22, in either precision."""
         return Sample.of(self._under(NAMED[protocol], 2000, method), "accuracy").estimate
@@ -74,13 +78,17 @@ class Facts:
     def averaged_share(self, tasks: int) -> Estimate:
         """EMA's share at the ends of so many `tasks` of CIFAR-100, as in notebook 15."""
         runs = self._under(NAMED["swift"] | {"tasks": tasks}, 2500, "er+ema")
-        return Estimate.of(fmean(shares_at_task_ends(run)) for run in runs)
+        return Estimate.of(map(mean_share, runs))
 
-    def _under(self, recipe: dict[str, Any], memory: int, method: str) -> list[Result]:
+    def _under(
+        self, recipe: dict[str, Any], memory: int, method: str, dataset: str = "cifar100"
+    ) -> list[Result]:
         recipe = recipe | {"class_order": "shuffled"}
         return self.evidence.departing(
-            ("cifar100", memory, method),
-            lambda run: recipe | {name: run.config[name] for name in ("precision", "probes")},
+            (dataset, memory, method),
+            lambda run: (
+                recipe | {k: v for k, v in run.config.items() if k in ("precision", "probes")}
+            ),
         )
 
     def pretrained(self, method: str) -> Estimate:
