@@ -37,4 +37,4 @@ def shares_at_task_ends(run: Result) -> list[float]:
 
 def mean_share(run: Result) -> float:
     """The mean of those shares. A stream without tasks has only the share at its end."""
-    return float(np.mean(shares_at_task_ends(run) or run.newest_share))
+    return float(np.mean(np.array(shares_at_task_ends(run) or run.newest_share, float)))
