@@ -102,7 +102,7 @@ def advice(facts: Facts) -> list[tuple[str, str, str, bool]]:
             f"{end_many.cited(True)} on CIFAR-100, though with shuffled classes Even "
             f"{link('leads', '18/rivals')} by {shuffled.cited()}. On CIFAR-10 the difference is "
             f"{end_few.cited(True)}, so with few classes choose Even.",
-            max(-end_many.mean, shuffled.mean) < 1.5
+            max(-end_many.mean, shuffled.mean) < 1
             and end_few.sign < 0
             and min(end_few.n, end_many.n, shuffled.n) >= SEEDS,
         ),
